@@ -1,0 +1,3 @@
+from subtick.cli import main
+
+main()

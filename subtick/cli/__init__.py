@@ -1,0 +1,26 @@
+"""The command line: parse, call, print.
+
+Each command has a file of its own and imports its work inside the function, so `--help` is quick.
+"""
+
+import sys
+
+import typer
+
+from subtick.errors import InputError
+
+app = typer.Typer(
+    help="Track an SO-101 arm finer than its encoders: benchmark, train, fit and drive.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    """Run a command. Bad input ends in one message and exit status 2."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"subtick: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,45 @@
+"""Reading the files that users edit, and writing files so that a crash loses nothing."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from subtick.errors import InputError, require_within
+
+MAX_TOML_BYTES = 1_000_000
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    """Replace `path` in one move: a kill or a full disk leaves the old file as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    require_within(f"{path}: the size in bytes", path.stat().st_size, 1, MAX_TOML_BYTES)
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML saved as UTF-8: {error}") from error
+
+
+def check_version(source: object, found: object, newest: int) -> None:
+    """Refuse a file whose format version this release cannot read."""
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{source} has no valid format version; expected version = {newest}")
+    if found > newest:
+        raise InputError(
+            f"{source} has format version {found}, and this subtick reads up to {newest}; "
+            "upgrade subtick"
+        )
