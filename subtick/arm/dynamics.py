@@ -31,13 +31,6 @@ def cos_and_sin(q: Floats) -> tuple[Five, Five]:
 
 
 @inline
-def only(joint: int) -> Five:
-    """1 for one joint, 0 for the others."""
-    j = joint
-    return 1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2), 1.0 * (j == 3), 1.0 * (j == 4)
-
-
-@inline
 def _acceleration_at(place: Vector, motion: Motion) -> Vector:
     spin, spin_rate, acceleration = motion
     return add(acceleration, add(cross(spin_rate, place), cross(spin, cross(spin, place))))
@@ -95,6 +88,14 @@ def link_torques(
 def holding_torques(cos: Five, sin: Five, payload: float) -> Five:
     """The torques in N·m that hold the arm still against gravity."""
     return link_torques(cos, sin, STILL, STILL, payload, GRAVITY)
+
+
+@inline
+def mass_row(j: int, cos: Five, sin: Five, payload: float) -> Five:
+    """Row j of the links' mass matrix in kg·m², from the diagonal on and zero before it."""
+    unit = 1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2), 1.0 * (j == 3), 1.0 * (j == 4)
+    m = link_torques(cos, sin, STILL, unit, payload, 0.0)
+    return m[0] * (j <= 0), m[1] * (j <= 1), m[2] * (j <= 2), m[3] * (j <= 3), m[4]
 
 
 @kernel

@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtick.arm.constants import BUILT_IN, MAX_DEAD_TIME_S, as_records
-from subtick.arm.dynamics import STILL, Five, gravity_torque, holding_torques, link_torques, only
+from subtick.arm.dynamics import (
+    STILL,
+    Five,
+    gravity_torque,
+    holding_torques,
+    link_torques,
+    mass_row,
+)
 from subtick.arm.links import GRAVITY
 from subtick.arm.servo import LANES, SERVO, drive, plain_servos
 from subtick.arm.ticks import JOINTS, MAX_RATE_HZ, TICK, Floats, Records, whole_steps
@@ -46,9 +53,10 @@ BLOCK = np.dtype(
         ("cos", float, _EACH),
         ("sin", float, _EACH),
         ("gravity", float, _EACH),  # N·m
+        ("bias", float, _EACH),  # N·m, gravity and Coriolis
         ("torque", float, _EACH),  # N·m
         ("draw", float, LANES),  # N·m, of all five motors
-        ("mass", float, (JOINTS, *_EACH)),  # kg·m², then its inverse
+        ("mass", float, (JOINTS, *_EACH)),  # kg·m²
     ],
     align=True,
 )
@@ -145,59 +153,75 @@ def apply_servos(block: Any, substep: int, h: float) -> None:
 
 
 @kernel
-def _invert_mass(block: Any, h: float) -> None:
-    """(M + h·damping)⁻¹ by Gauss-Jordan elimination; M is positive definite, so no pivoting."""
-    mass = block.mass
+def _equations_of_motion(block: Any, h: float) -> None:
+    """Fill `mass` and `torque` so that mass · q̈ = torque, with the damping taken implicitly."""
+    for i in range(LANES):
+        cos, sin, payload = _lane(block.cos, i), _lane(block.sin, i), block.payload[i]
+        _store(
+            block.bias, i, link_torques(cos, sin, _lane(block.speed, i), STILL, payload, GRAVITY)
+        )
+    for i in range(LANES):
+        cos, sin, payload = _lane(block.cos, i), _lane(block.sin, i), block.payload[i]
+        _store(block.mass[0], i, mass_row(0, cos, sin, payload))
+        _store(block.mass[1], i, mass_row(1, cos, sin, payload))
+        _store(block.mass[2], i, mass_row(2, cos, sin, payload))
+        _store(block.mass[3], i, mass_row(3, cos, sin, payload))
+        _store(block.mass[4], i, mass_row(4, cos, sin, payload))
     for j in range(JOINTS):
         for i in range(LANES):
-            cos, sin = _lane(block.cos, i), _lane(block.sin, i)
-            _store(mass[j], i, link_torques(cos, sin, STILL, only(j), block.payload[i], 0.0))
-        for i in range(LANES):
-            mass[j, j, i] += block.rotor_inertia[j, i] + h * block.damping[j, i]
-    for pivot in range(JOINTS):
-        for i in range(LANES):
-            block.draw[i], mass[pivot, pivot, i] = 1 / mass[pivot, pivot, i], 1.0
-        for column in range(JOINTS):
-            for i in range(LANES):
-                mass[pivot, column, i] *= block.draw[i]
-        for j in range(JOINTS):
-            if j != pivot:
-                for i in range(LANES):
-                    block.draw[i], mass[j, pivot, i] = mass[j, pivot, i], 0.0
-                for column in range(JOINTS):
-                    for i in range(LANES):
-                        mass[j, column, i] -= block.draw[i] * mass[pivot, column, i]
+            block.mass[j, j, i] += block.rotor_inertia[j, i] + h * block.damping[j, i]
+            block.torque[j, i] -= block.bias[j, i] + block.damping[j, i] * block.speed[j, i]
+
+
+@kernel
+def _solve(block: Any) -> None:
+    """Turn `torque` into q̈ by elimination on the upper triangle; `mass` is positive definite."""
+    mass, x = block.mass, block.torque
+    for i in range(LANES):
+        for pivot in range(JOINTS):
+            mass[pivot, pivot, i] = 1 / mass[pivot, pivot, i]
+            for j in range(JOINTS):
+                if j > pivot:
+                    factor = mass[pivot, j, i] * mass[pivot, pivot, i]
+                    x[j, i] -= factor * x[pivot, i]
+                    for k in range(JOINTS):
+                        if k >= j:
+                            mass[j, k, i] -= factor * mass[pivot, k, i]
+        for j in range(JOINTS - 1, -1, -1):
+            for k in range(JOINTS):
+                if k > j:
+                    x[j, i] -= mass[j, k, i] * x[k, i]
+            x[j, i] *= mass[j, j, i]
 
 
 @kernel
 def _integrate(block: Any, h: float) -> None:
-    """One substep of semi-implicit Euler with implicit damping, as MuJoCo takes it."""
-    for i in range(LANES):
-        cos, sin, speed = _lane(block.cos, i), _lane(block.sin, i), _lane(block.speed, i)
-        _store(block.gravity, i, link_torques(cos, sin, speed, STILL, block.payload[i], GRAVITY))
+    """Semi-implicit Euler, as MuJoCo takes it."""
     for j in range(JOINTS):
         for i in range(LANES):
-            block.torque[j, i] -= block.gravity[j, i] + block.damping[j, i] * block.speed[j, i]
-    for j in range(JOINTS):
-        for i in range(LANES):
-            for k in range(JOINTS):
-                block.speed[j, i] += h * block.mass[j, k, i] * block.torque[k, i]
+            block.speed[j, i] += h * block.torque[j, i]
             move = h * block.speed[j, i]
             block.angle[j, i] += move
             # The move is tiny, so a series stands in for cos and sin, which do not vectorise.
-            c, s = 1 - move * move * 0.5, move - move * move * move * (1 / 6)
-            cos_q, sin_q = block.cos[j, i], block.sin[j, i]
-            block.cos[j, i], block.sin[j, i] = cos_q * c - sin_q * s, sin_q * c + cos_q * s
+            square = move * move
+            c, s = 1 - square * (1 / 2 - square * (1 / 24)), move * (1 - square * (1 / 6))
+            cos, sin = block.cos[j, i], block.sin[j, i]
+            block.cos[j, i], block.sin[j, i] = cos * c - sin * s, sin * c + cos * s
 
 
 @kernel
 def advance_block(block: Any, dt: float, substeps: int) -> None:
-    """One control step. The mass matrix, mostly rotor, changes little and is taken once."""
+    """One control step.
+
+    The mass matrix is taken anew at every substep: the firmware's rounding would amplify even the
+    small error of holding it for a step, and the engines would drift apart.
+    """
     h = dt / substeps
     take_pose(block)
-    _invert_mass(block, h)
     for substep in range(substeps):
         apply_servos(block, substep, h)
+        _equations_of_motion(block, h)
+        _solve(block)
         _integrate(block, h)
     for i in range(LANES):
         block.count[i] += 1

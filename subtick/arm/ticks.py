@@ -21,6 +21,8 @@ TICK = 2 * math.pi / TICKS_PER_TURN  # rad
 MRAD = 1e-3  # rad
 READING_VARIANCE = TICK**2 / 12  # rad², of rounding alone
 GOAL_REACH = 256  # ticks: a goal stays within 0.393 rad of the reading
+ACTION_RANGE = GOAL_REACH * TICK  # rad from the target, for an env action of ±1
+HORIZON_S = 0.25  # how far ahead controllers plan
 
 MIN_RATE_HZ, MAX_RATE_HZ = 20, 120
 MAX_ARMS = 65_536
@@ -40,3 +42,8 @@ def period(rate_hz: float) -> float:
 def whole_steps(seconds: float, dt: float) -> int:
     """The fewest steps of `dt` that cover `seconds`."""
     return math.ceil(seconds / dt - 1e-9)
+
+
+def preview_rows(dt: float, dead_time: float) -> int:
+    """Rows of target in a full preview: now, the horizon and the dead time, and three to spare."""
+    return 1 + whole_steps(HORIZON_S, dt) + whole_steps(dead_time, dt) + 3

@@ -1,1 +1,1 @@
-"""."""
+"""What is true in an episode: suites, paths, the two engines and the Gymnasium faces."""

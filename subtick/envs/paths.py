@@ -1,0 +1,78 @@
+"""The four families of target paths.
+
+A family maps times (n, rows) in s to offsets (n, rows, 5) in rad from the episode's pose. Offsets
+are zero until time 0, and do not depend on the control rate.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from subtick.arm.ticks import JOINTS, Floats
+from subtick.envs.draws import Draws
+
+
+def _quintic(progress: Floats) -> Floats:
+    """From 0 to 1 with no speed or acceleration at either end."""
+    x = np.clip(progress, 0, 1)
+    return x * x * x * (10 - 15 * x + 6 * x * x)
+
+
+def hold(draws: Draws, time: Floats) -> Floats:
+    return np.zeros((*time.shape, JOINTS))
+
+
+def reach(draws: Draws, time: Floats) -> Floats:
+    """Moves of 1 to 2 s to points within ±0.45 rad, each followed by a pause of up to 0.6 s."""
+    moves = int(time.max()) + 2
+    spans = np.zeros((len(draws), 2 * moves + 1))
+    spans[:, 1::2] = draws.uniform("move", 1, 2, (moves,))
+    spans[:, 2::2] = draws.uniform("pause", 0, 0.6, (moves,))
+    moves_done = np.arange(1, 2 * moves + 2) // 2
+    progress = np.array(
+        [np.interp(t, ends, moves_done) for t, ends in zip(time, spans.cumsum(1), strict=True)]
+    )
+    points = draws.within("point", 0.45, (moves + 1, JOINTS))
+    points[:, 0] = 0
+    episode, move = np.arange(len(draws))[:, None], progress.astype(int)
+    start, end = points[episode, move], points[episode, move + 1]
+    return start + (end - start) * _quintic(progress - move)[..., None]
+
+
+def multisine(draws: Draws, time: Floats) -> Floats:
+    """Three sines of 0.1 to 1 Hz and 0.1 to 0.35 rad/s each, faded in over a second."""
+    shape = (3, 1, JOINTS)
+    omega = 2 * np.pi * draws.uniform("frequency", 0.1, 1, shape)
+    amplitude = draws.uniform("sine speed", 0.1, 0.35, shape) / omega
+    phase = omega * time[:, None, :, None] + draws.within("phase", np.pi, shape)
+    return _quintic(time)[..., None] * (amplitude * np.sin(phase)).sum(axis=1)
+
+
+def policy(draws: Draws, time: Floats) -> Floats:
+    """A new speed every 0.5 s, zero 30 % of the time, smoothed by a Gaussian of 83 ms."""
+    chunk_s, blur_s = 0.5, 0.083
+    clock = np.maximum(time, 0) - 3 * blur_s  # starts late, so that no blur leaks into the lead-in
+    shape = (int(time.max() / chunk_s) + 2, JOINTS)
+    speeds = 0.42 * draws.normal("speed", shape) * ~draws.chance("still", 0.3, shape)
+    speeds = np.pad(speeds, ((0, 0), (1, 0), (0, 0)))
+    corners = chunk_s * speeds.cumsum(axis=1)
+    # Only the nearest change of speed is close enough for its blur to show.
+    episode, nearest = np.arange(len(draws))[:, None], np.rint(clock / chunk_s).astype(int)
+    before, after = speeds[episode, nearest], speeds[episode, nearest + 1]
+    since = (clock - nearest * chunk_s)[..., None]
+    z = since / blur_s
+    blurred_ramp = since * ndtr(z) + blur_s * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    path = corners[episode, nearest] + before * since + (after - before) * blurred_ramp
+    return path - path[:, :1]
+
+
+FAMILIES = {"hold": hold, "reach": reach, "multisine": multisine, "policy": policy}
+
+
+def draw_paths(draws: Draws, family: NDArray[np.int64], time: Floats) -> Floats:
+    """Offsets (n, rows, 5) for episodes whose `family` (n,) indexes FAMILIES."""
+    offsets = np.empty((*time.shape, JOINTS))
+    for index, path in enumerate(FAMILIES.values()):
+        if (chosen := family == index).any():
+            offsets[chosen] = path(draws[chosen], time[chosen])
+    return offsets
