@@ -1,1 +1,129 @@
-"""."""
+"""Names to controllers: an alias, `PLANNER`, or `PLANNER+OBSERVER`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from subtick.arm.constants import Constants, ConstantsSource, as_records, load_constants
+from subtick.arm.ticks import period
+from subtick.baselines.controller import Controller
+from subtick.baselines.ekf import Ekf
+from subtick.baselines.kalman import Kalman
+from subtick.baselines.model import JointModel
+from subtick.baselines.mpc import Mpc
+from subtick.baselines.observer import AlphaBeta, Estimate, Observer, Raw, WHat
+from subtick.baselines.planner import Direct, Inverse, Pi, Planner
+from subtick.baselines.policy import ReferencePolicy
+from subtick.baselines.settings import Tuned, Values, shipped_settings
+from subtick.baselines.solve import Solve
+from subtick.errors import InputError
+from subtick.plugins import import_class, is_class_name
+
+__all__ = ["Estimate", "Observer", "Planner", "make_controller", "make_policy"]
+
+PLANNERS: dict[str, type[Planner]] = {
+    "direct": Direct,
+    "inv": Inverse,
+    "pi": Pi,
+    "solve": Solve,
+    "mpc": Mpc,
+}
+OBSERVERS: dict[str, type[Observer]] = {
+    "raw": Raw,
+    "alphabeta": AlphaBeta,
+    "w_hat": WHat,
+    "kalman": Kalman,
+    "ekf": Ekf,
+}
+NETWORKS = ("gru", "hybrid")  # observers whose weights ship with the package
+ALIASES = {"mpca": "mpc+kalman", "adapt": "inv+kalman", "learned": "mpc+hybrid"}
+_OWN_OBSERVER = {"solve": "w_hat", "mpc": "w_hat"}  # of a planner named alone; others take raw
+
+MakeObserver = Callable[[JointModel], Observer]
+
+
+def make_controller(
+    name: str,
+    constants: ConstantsSource = "so101",
+    rate_hz: float = 30,
+    settings: Sequence[str | Path] | str | Path = (),
+) -> Controller:
+    """The controller of this name, for an arm with these servo constants.
+
+    Args:
+        name: `mpca`, `adapt`, `learned`, a planner, or `PLANNER+OBSERVER`. Either half may be
+            `module:Class`, and the observer may be a checkpoint or the folder of a training run.
+        constants: `study`, `so101`, `sticky`, or a TOML file such as `subtick fit` writes.
+        rate_hz: how often `step` will be called.
+        settings: files from `subtick tune`. One that was tuned for this controller takes the
+            place of the shipped settings.
+    """
+    dt, constants = period(rate_hz), load_constants(constants)
+    planner, observer = split_name(name)
+    planner_class = find_planner(planner)
+    planner_values, observer_values = settings_for(name, constants, rate_hz, settings)
+    make_observer: MakeObserver
+    if observer_class := find_classical_observer(observer):
+        make_observer = partial(observer_class, settings=observer_values)
+    else:
+        from subtick.learned.checkpoint import Checkpoint  # torch is slow to import
+
+        checkpoint = Checkpoint.find(observer)
+        make_observer = checkpoint.observer(rate_hz)
+        if planner == "mpc":
+            planner_values = checkpoint.design.planner_settings
+    make_planner = partial(planner_class, settings=planner_values)
+    return Controller(make_planner, make_observer, as_records(constants), dt)
+
+
+def make_policy(name: str, env: Any) -> ReferencePolicy:
+    """The controller of this name as a policy for `env`, told the env's constants and rate."""
+    task = env.unwrapped.task if hasattr(env.unwrapped, "task") else env.get_attr("task")[0]
+    return ReferencePolicy(make_controller(name, task.constants, task.rate_hz))
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The names of the planner and of the observer."""
+    planner, plus, observer = ALIASES.get(name, name).partition("+")
+    return planner, observer if plus else _OWN_OBSERVER.get(planner, "raw")
+
+
+def settings_for(
+    name: str, constants: Constants, rate_hz: float, files: Sequence[str | Path] | str | Path = ()
+) -> tuple[Values, Values]:
+    """The planner's and the observer's settings: from one of `files`, else the shipped ones."""
+    for file in [files] if isinstance(files, str | Path) else files:
+        tuned = Tuned.read(Path(file))
+        if (tuned.planner, tuned.observer) == split_name(name):
+            return tuned.planner_settings, tuned.observer_settings
+    return shipped_settings(*split_name(name), constants, rate_hz)
+
+
+def find_planner(name: str) -> type[Planner]:
+    found = import_class(name) if is_class_name(name) else PLANNERS.get(name)
+    if found is None:
+        raise InputError(
+            f"unknown controller or planner {name!r}; choose from {', '.join([*ALIASES, *PLANNERS])}"
+            ", or write PLANNER+OBSERVER"
+        )
+    if not issubclass(found, Planner):
+        raise InputError(f"{name} is not a subclass of subtick.Planner")
+    return found
+
+
+def find_classical_observer(name: str) -> type[Observer] | None:
+    """The observer's class, or None if the name stands for a network."""
+    if name in OBSERVERS:
+        return OBSERVERS[name]
+    if is_class_name(name):
+        found = import_class(name)
+        return found if issubclass(found, Observer) else None
+    if name == "oracle":
+        raise InputError("the oracle is handed the truth, so only `subtick bench` can run it")
+    if name in NETWORKS or "@" in name or (name and Path(name).exists()):
+        return None
+    raise InputError(
+        f"unknown observer {name!r}; choose from {', '.join([*OBSERVERS, *NETWORKS])}, "
+        "or give module:Class or the path of a checkpoint that exists"
+    )

@@ -26,7 +26,6 @@ WORLD = np.dtype(
         ("push_from", float),  # s
         ("push_until", float),  # s
         ("repeats", float),  # share of reads that return the previous one
-        ("read_age", float),  # s
         ("read_noise", float),  # rad each way
         ("mesh_pitch", float, JOINTS),  # 1/rad, of the two ripples below
         ("cogging", float, JOINTS),  # N·m

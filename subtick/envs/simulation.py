@@ -124,7 +124,7 @@ def _sense(
             seen = min(max(block.encoder[j, i], angle[arm, j] - play), angle[arm, j] + play)
             seen += world.read_noise * _noise(world, step, _READ_NOISE + j)
             if not repeated:
-                reading[arm, j] = np.rint((seen - world.read_age * speed[arm, j]) / TICK)
+                reading[arm, j] = np.rint(seen / TICK)
         steps_done[arm] += 1
 
 

@@ -1,1 +1,1 @@
-"""."""
+"""Scoring controllers: rollouts, replay on logs, statistics and the report."""

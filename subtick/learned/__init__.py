@@ -1,1 +1,1 @@
-"""."""
+"""Observers with a torch network inside, and the checkpoints that hold them."""

@@ -1,0 +1,96 @@
+"""Settings of planners and observers: how they are declared, checked and stored."""
+
+from pathlib import Path
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+import tomlkit
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+
+from subtick.arm.constants import Constants, as_records, load_constants
+from subtick.errors import InputError, explain
+from subtick.files import check_version, read_toml, write_whole
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).with_name("tuned")
+
+Values = dict[str, float]
+
+
+class Range(NamedTuple):
+    """Annotates a setting with where `subtick tune` searches: on a log scale if `low` > 0."""
+
+    low: float
+    high: float
+
+
+class NoSettings(NamedTuple):
+    pass
+
+
+def ranges(settings: type) -> dict[str, Range]:
+    hints = get_type_hints(settings, include_extras=True)
+    return {
+        name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")
+    }
+
+
+def fill(settings: Any, values: Values | None) -> Any:
+    """An instance of the NamedTuple class `settings`, with `values` in place of its defaults."""
+    if unknown := set(values or ()) - set(settings._fields):
+        raise InputError(f"unknown settings {sorted(unknown)}; there are {list(settings._fields)}")
+    return settings(*map(float, settings(**values or {})))
+
+
+class Tuned(BaseModel):
+    """A file that `subtick tune` writes: one controller's settings, and what they were tuned for."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: int = FORMAT_VERSION
+    planner: str
+    observer: str
+    rate_hz: float
+    constants: str | Constants  # a built-in name, or the values
+    suites: list[str]
+    trials: int
+    validation_rms_mrad: float
+    planner_settings: dict[str, FiniteFloat]
+    observer_settings: dict[str, FiniteFloat]
+
+    @classmethod
+    def read(cls, path: Path) -> "Tuned":
+        tables = read_toml(path)
+        check_version(path, tables.get("version"), FORMAT_VERSION)
+        try:
+            return cls.model_validate(tables)
+        except ValidationError as error:
+            raise explain(path, error) from error
+
+    def write(self, path: Path) -> None:
+        write_whole(path, tomlkit.dumps(self.model_dump(mode="json")))
+
+    def distance(self, constants: Constants, rate_hz: float) -> float:
+        """How unlike an arm and a rate are to those tuned for; about 1 for a clear difference."""
+        ours, theirs = as_records(load_constants(self.constants)), as_records(constants)
+        clear = {"dead_time": 0.03, "band": 0.012, "load_share": 0.6}
+        apart = sum(np.abs(ours[name] - theirs[name]).mean() / clear[name] for name in clear)
+        return float(apart + 3 * abs(np.log(rate_hz / self.rate_hz)))
+
+
+def shipped_settings(
+    planner: str, observer: str, constants: Constants, rate_hz: float
+) -> tuple[Values, Values]:
+    """The settings of a planner and an observer from the nearest tuning, together if there is one."""
+    tunings = sorted(
+        map(Tuned.read, sorted(SHIPPED.glob("*.toml"))),
+        key=lambda tuned: (
+            (tuned.planner, tuned.observer) != (planner, observer),
+            tuned.distance(constants, rate_hz),
+            (tuned.planner, tuned.observer) != ("mpc", "kalman"),
+        ),
+    )
+    return (
+        next((tuned.planner_settings for tuned in tunings if tuned.planner == planner), {}),
+        next((tuned.observer_settings for tuned in tunings if tuned.observer == observer), {}),
+    )

@@ -1,0 +1,135 @@
+"""`solve`: simulate whole-tick offsets from the inverse plan, and take the best.
+
+    cost = Σ (angle − target)² + smoothness · Σ (Δ offset)² + closeness · Σ offset²
+
+An offset is a goal minus that of the base plan: `inv`'s, led across a share of the dead band.
+"""
+
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from subtick.arm.ticks import HORIZON_S, JOINTS, MAX_RATE_HZ, TICK, Floats, Mask, Records
+from subtick.baselines.course import side
+from subtick.baselines.gate import ReversalGate
+from subtick.baselines.model import JointModel, advance
+from subtick.baselines.observer import Estimate
+from subtick.baselines.planner import Planner, inverse
+from subtick.baselines.settings import Range, Values
+from subtick.jit import inline, kernel
+
+# Every tick nearby, every fourth further out; nearest first, so that a tie goes to the nearest.
+OFFSETS = TICK * np.array(
+    sorted([*range(-48, -16, 4), *range(-16, 17), *range(20, 49, 4)], key=abs)
+)
+CANDIDATES = len(OFFSETS)
+LONGEST = round(HORIZON_S * MAX_RATE_HZ) + 1
+
+# One joint's problem, from the step in which the first new goal acts. Goal 0 is the last one sent.
+PROBLEM = np.dtype(
+    [
+        ("horizon", np.int64),
+        ("smoothness", float),
+        ("closeness", float),
+        ("angle", float),  # rad
+        ("speed", float),  # rad/s
+        ("base", float, LONGEST),  # rad
+        ("load", float, LONGEST),  # rad, in the step in which goal k arrives
+        ("target", float, LONGEST),  # rad, at the end of that step
+        ("candidates", float, (4, CANDIDATES)),  # offset, angle, speed, cost
+    ]
+)
+
+
+class SearchSettings(NamedTuple):
+    smoothness: Annotated[float, Range(3e-5, 0.3)] = 0.01  # at 30 Hz; scaled by the rate squared
+    closeness: Annotated[float, Range(3e-6, 0.01)] = 3e-4
+    band_lead: Annotated[float, Range(0, 1)] = 0.7  # share of the band that the base plan crosses
+
+
+class Solve(Planner):
+    Settings: ClassVar[Any] = SearchSettings
+
+    def __init__(self, model: JointModel, settings: Values | None = None) -> None:
+        super().__init__(model, settings)
+        self.gate = ReversalGate(model)
+        self.smoothness = self.settings.smoothness / (30 * model.dt) ** 2
+        self._problem = np.zeros(1, PROBLEM)
+        self._problem["horizon"] = model.horizon
+        self._problem["smoothness"] = self.smoothness
+        self._problem["closeness"] = self.settings.closeness
+
+    def reset(self, fresh: Mask) -> None:
+        self.gate.reset(fresh)
+
+    def plan(self, estimate: Estimate) -> Floats:
+        model = self.model
+        known = model.joints, model.course, model.dt, self.settings.band_lead
+        return self.gate.apply(_solve(*known, *estimate, self._problem), estimate.angle)
+
+
+@inline
+def pose_problem(
+    p: Any, joint: Any, course: Records, dt: float, lead: float, q: float, v: float, w: Floats
+) -> None:
+    """Run the goals already on their way from the estimate (q, v, w), and lay out the base plan."""
+    delay = joint.delay
+    for k in range(delay):
+        older, newer = joint.sent[delay - k], joint.sent[delay - k - 1]
+        q, v = advance(joint, q, v, older, newer, course[k].load + w[k])
+    p.angle, p.speed = q, v
+    for k in range(p.horizon + 1):
+        target, effort = inverse(joint, course, w, k - 1, dt)
+        # The side follows the model alone: a noisy w would throw the plan across the band.
+        crossing = side(course[k - 1 + delay + (joint.split > 0.5)].effort)
+        p.base[k] = target + effort + lead * joint.band * crossing
+    for k in range(1, p.horizon + 1):
+        p.load[k] = course[delay + k - 1].load + w[delay + k - 1]
+        p.target[k] = course[delay + k].target
+
+
+@kernel
+def best_offset(p: Any, joint: Any) -> tuple[float, float]:
+    """The constant offset of least cost that puts the first goal on a tick, and that cost."""
+    to_grid, last = np.rint(p.base[1] / TICK) * TICK - p.base[1], joint.sent[0]
+    c = p.candidates
+    # Candidates are the inner loop, so that they vectorise.
+    for i in range(CANDIDATES):
+        offset = c[0, i] = OFFSETS[i] + to_grid
+        c[1, i], c[2, i] = advance(joint, p.angle, p.speed, last, p.base[1] + offset, p.load[1])
+        c[3, i] = p.smoothness * (offset - last + p.base[0]) ** 2
+        c[3, i] += p.closeness * p.horizon * offset**2 + (c[1, i] - p.target[1]) ** 2
+    for k in range(2, p.horizon + 1):
+        older, newer, load, target = p.base[k - 1], p.base[k], p.load[k], p.target[k]
+        for i in range(CANDIDATES):
+            c[1, i], c[2, i] = advance(
+                joint, c[1, i], c[2, i], older + c[0, i], newer + c[0, i], load
+            )
+            c[3, i] += (c[1, i] - target) ** 2
+    best = 0
+    for i in range(CANDIDATES):
+        if c[3, i] < c[3, best]:
+            best = i
+    return c[0, best], c[3, best]
+
+
+@kernel
+def _solve(
+    joints: Records,
+    course: Records,
+    dt: float,
+    lead: float,
+    angle: Floats,
+    speed: Floats,
+    w: Floats,
+    problem: Records,
+) -> Floats:
+    goal, p = np.empty(joints.shape), problem[0]
+    for arm in range(len(joints)):
+        for j in range(JOINTS):
+            joint = joints[arm, j]
+            pose_problem(
+                p, joint, course[arm, j], dt, lead, angle[arm, j], speed[arm, j], w[arm, j]
+            )
+            goal[arm, j] = p.base[1] + best_offset(p, joint)[0]
+    return goal
