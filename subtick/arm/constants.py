@@ -29,11 +29,22 @@ class JointConstants(BaseModel):
     stiction: float = Field(0.0, ge=0, le=3, description="extra friction at rest, as a share")
     sigma: float = Field(1500.0, ge=1, le=1e5, description="stiffness of friction, N·m/rad")
 
+    # What a fit may add. The free run uses these; `CONSTANTS` leaves them out.
+    rotor_inertia: float | None = Field(
+        default=None, ge=1e-3, le=1, description="of motor and gears, kg·m²"
+    )
+    stribeck_speed: float | None = Field(
+        default=None, ge=1e-3, le=10, description="above which stiction fades, rad/s"
+    )
+    low_stop: float | None = Field(default=None, ge=-7, le=0, description="lowest angle, rad")
+    high_stop: float | None = Field(default=None, ge=0, le=7, description="highest angle, rad")
+
 
 Constants = tuple[JointConstants, ...]  # in the order of JOINT_NAMES
 ConstantsSource = str | Path | Constants
 
-CONSTANTS = np.dtype([(name, float) for name in JointConstants.model_fields])
+_CORE = [name for name, field in JointConstants.model_fields.items() if field.default is not None]
+CONSTANTS = np.dtype([(name, float) for name in _CORE])
 
 BUILT_IN: dict[str, Constants] = {
     # Cornier's simulator: a 12 V STS3215 at LeRobot's gains.
@@ -71,7 +82,9 @@ def load_constants(source: ConstantsSource) -> Constants:
 
 def as_records(constants: Constants) -> Records:
     """The constants as kernels take them: `CONSTANTS` records, shape (5,)."""
-    return np.array([tuple(joint.model_dump().values()) for joint in constants], CONSTANTS)
+    return np.array(
+        [tuple(getattr(joint, name) for name in _CORE) for joint in constants], CONSTANTS
+    )
 
 
 def _read_joint(table: Any, source: str) -> JointConstants:

@@ -7,6 +7,8 @@ import sys
 
 import typer
 
+from subtick.cli.excite import excite
+from subtick.cli.fit import fit
 from subtick.errors import InputError
 
 app = typer.Typer(
@@ -15,6 +17,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(fit)
+app.command()(excite)
 
 
 def main() -> None:

@@ -1,0 +1,159 @@
+"""Levenberg-Marquardt on the free run's error, for all five joints at once.
+
+    loss = mean over windows of log(1 + mean square error / scale²) + pull · |x − centre|²
+
+A window that the model cannot explain, a contact for instance, costs little more than a poor one.
+The pull is toward the arm's other servos, which are of one make: it settles what a joint's own
+motion leaves open. Joints barely disturb each other, so each simulated arm probes one parameter
+of every joint, and every joint takes its own step.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtick.arm.ticks import JOINTS, TICK, Floats, Mask
+from subtick.eval.free_run import simulate
+from subtick.logs import Segment
+from subtick.train.fit.parameters import HIGH, LOW, PROBE, to_servos
+
+WINDOW = 20  # rows
+PULL = 0.01
+TRUSTED_SCALE = 0.004  # rad; below it, less of the error is the model's, and the pull fades
+SCALE = 1.5  # of the median window's RMS error
+
+# Steps tried side by side: which gradient they follow, their damping and their length.
+_TRIALS = np.array(
+    [
+        (way, *each)
+        for way in (0, 1)
+        for each in ((0, 5), (0, 2), (0, 1), (0, 0.4), (0.1, 2), (0.3, 1), (3, 1))
+    ]
+)
+_PROBE_RISE = 0.1  # of the loss, that a probe aims at
+_MAX_PROBE = 0.5  # spreads
+_MAX_STEP = 2.0  # spreads
+
+Errors = NDArray[np.float32]  # (5, windows, WINDOW, points) rad
+
+
+class Search:
+    """The loss on some runs, for the `active` (5,) joints between `stops` (2, 5) in rad."""
+
+    def __init__(self, runs: list[Segment], active: Mask, stops: Floats, seed: int) -> None:
+        self.runs, self.active, self.stops = runs, active, stops
+        self.rng = np.random.default_rng(seed)
+        self.scale = np.full(JOINTS, 0.01)  # rad
+
+    @property
+    def pull(self) -> float:
+        return PULL * min(float(np.median(self.scale[self.active])) / TRUSTED_SCALE, 1) ** 2
+
+    def errors(self, points: Floats) -> Errors:
+        servos, parts = to_servos(points), []
+        for run in self.runs:
+            error = simulate(servos, self.stops, run) - run.reading[..., None]
+            parts.append(error.astype(np.float32)[run.measured])
+        rows = np.concatenate(parts)
+        rows = rows[: len(rows) // WINDOW * WINDOW]
+        rows -= np.clip(rows, -TICK / 2, TICK / 2)  # a reading says only which tick the angle is in
+        return np.ascontiguousarray(rows.swapaxes(0, 1)).reshape(JOINTS, -1, WINDOW, len(points))
+
+    def misfit(self, points: Floats) -> Floats:
+        """The first term of the loss, (n, 5), at `points` (n, 5, parameters)."""
+        return np.log1p(self._relative_square(self.errors(points))).mean(axis=1).T
+
+    def rescale(self, point: Floats) -> None:
+        """Set each joint's scale from its errors at `point`."""
+        window_rms = np.sqrt(np.mean(self.errors(point[None]) ** 2, axis=(2, 3)))
+        self.scale = np.maximum(SCALE * np.median(window_rms, axis=1), TICK / 8)
+
+    def descend(self, point: Floats, steps: int, reach: float = 1.0) -> Floats:
+        """Improve `point` (5, parameters). A wide `reach` of the probes steps over small dips."""
+        size = point.shape[1]
+        probes = reach * _axis_probes(size)
+        for _ in range(steps):
+            slopes, weight, gradients = self._probe(point, probes)
+            centre = self._centre(point)
+            curvature = self._curvature(slopes, slopes, weight) + 2 * self.pull * np.eye(size)
+            trials = self._trials(point, gradients + 2 * self.pull * (point - centre), curvature)
+            point = self.best(np.concatenate([point[None], trials]), centre)
+            probes = reach * _valley_probes(curvature)
+        return point
+
+    def _trials(self, point: Floats, gradients: Floats, curvature: Floats) -> Floats:
+        """The points (trials, 5, parameters) that the steps of `_TRIALS` lead to."""
+        size = point.shape[1]
+        low, high = LOW[:size], HIGH[:size]
+        way, damping, length = _TRIALS.T
+        gradient = gradients[way.astype(int)]
+        free = ~np.where(gradient > 0, point <= low, point >= high) & self.active[:, None]
+        damped = curvature * (free[..., :, None] & free[..., None, :])
+        damped += (damping[:, None, None, None] + 1e-9) * np.eye(size)
+        step = (
+            -np.linalg.solve(damped, (gradient * free)[..., None])[..., 0] * length[:, None, None]
+        )
+        step /= np.maximum(np.abs(step).max(axis=2, keepdims=True) / _MAX_STEP, 1)
+        return np.clip(point + step, low, high)
+
+    def best(self, points: Floats, centre: Floats | None = None) -> Floats:
+        """For each joint, the best of `points` (n, 5, parameters)."""
+        centre = self._centre(points.mean(axis=0)) if centre is None else centre
+        loss = self.misfit(points) + self.pull * ((points - centre) ** 2).sum(axis=2)
+        return points[loss.argmin(axis=0), np.arange(JOINTS)]
+
+    def undetermined(self, point: Floats) -> Mask:
+        """The parameters (5, parameters) that owe more to the pull than to the log."""
+        (first, weight, _), (second, _, _) = (
+            self._probe(point, reach * _axis_probes(point.shape[1])) for reach in (1.0, 1.5)
+        )
+        # Stick-slip makes slopes noisy. Noise would pass for curvature in the square of one probe.
+        curvature = self._curvature(first, second, weight)
+        values, vectors = np.linalg.eigh((curvature + curvature.swapaxes(1, 2)) / 2)
+        pull_share = 2 * self.pull / (2 * self.pull + np.maximum(values, 0))
+        return ((vectors**2 * pull_share[:, None, :]).sum(axis=2) > 0.5) & self.active[:, None]
+
+    def _centre(self, point: Floats) -> Floats:
+        """The mean of the active joints, with the usual servo counted as half of one more."""
+        return point[self.active].sum(axis=0) / (self.active.sum() + 0.5)
+
+    def _probe(self, point: Floats, probes: Floats) -> tuple[Errors, Floats, Floats]:
+        """The errors' slopes by central differences, the windows' weights, and two gradients.
+
+        One, from the slopes, is precise. The other, from differences of the loss itself, also sees
+        how a parameter changes the size of stick-slip, which no slope can follow.
+        """
+        size = point.shape[1]
+        # Random signs keep one joint's probe from passing for an effect of another's.
+        moves = probes * self.rng.choice([-1.25, -0.8, 0.8, 1.25], (size, JOINTS, 1))
+        ahead, behind = (np.clip(point + way * moves, LOW[:size], HIGH[:size]) for way in (1, -1))
+        per_probe = np.linalg.pinv((ahead - behind).transpose(1, 2, 0))  # (5, probes, parameters)
+        errors = self.errors(np.concatenate([ahead, behind]))
+        slopes = (errors[..., :size] - errors[..., size:]) @ per_probe[:, None].astype(np.float32)
+        square = self._relative_square(errors)
+        weight = 2 / ((1 + square.mean(axis=2)) * self.scale[:, None] ** 2 * errors[0, ..., 0].size)
+        misfit = np.log1p(square).mean(axis=1)
+        from_slopes = self._curvature(errors.mean(axis=3, keepdims=True), slopes, weight)[:, 0]
+        from_loss = np.einsum("jk,jkp->jp", misfit[:, :size] - misfit[:, size:], per_probe)
+        return slopes, weight, np.stack([from_slopes, from_loss])
+
+    def _relative_square(self, errors: Errors) -> Floats:
+        square = np.einsum("jwrp,jwrp->jwp", errors, errors)
+        return square / (WINDOW * self.scale[:, None, None] ** 2)
+
+    @staticmethod
+    def _curvature(first: Errors, second: Errors, weight: Floats) -> Floats:
+        shape = (JOINTS, weight.shape[1] * WINDOW, -1)
+        weighted = first * weight[..., None, None].astype(np.float32)
+        return (weighted.reshape(shape).swapaxes(1, 2) @ second.reshape(shape)).astype(float)
+
+
+def _axis_probes(size: int) -> Floats:
+    """Moves (probes, 5, parameters), one along each parameter."""
+    return np.diag(PROBE[:size])[:, None].repeat(JOINTS, axis=1)
+
+
+def _valley_probes(curvature: Floats) -> Floats:
+    """Moves that are long along the valleys of the loss, so that a gentle slope beats the noise."""
+    values, vectors = np.linalg.eigh(curvature)
+    length = np.minimum(np.sqrt(2 * _PROBE_RISE / values), _MAX_PROBE)
+    return (vectors * length[:, None, :]).transpose(2, 0, 1)
