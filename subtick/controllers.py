@@ -9,6 +9,7 @@ from subtick.arm.constants import Constants, ConstantsSource, as_records, load_c
 from subtick.arm.ticks import period
 from subtick.baselines.controller import Controller
 from subtick.baselines.ekf import Ekf
+from subtick.baselines.fitted import Fitted
 from subtick.baselines.kalman import Kalman
 from subtick.baselines.model import JointModel
 from subtick.baselines.mpc import Mpc
@@ -28,6 +29,7 @@ PLANNERS: dict[str, type[Planner]] = {
     "pi": Pi,
     "solve": Solve,
     "mpc": Mpc,
+    "fitted": Fitted,
 }
 OBSERVERS: dict[str, type[Observer]] = {
     "raw": Raw,
