@@ -106,8 +106,8 @@ def find_planner(name: str) -> type[Planner]:
     found = import_class(name) if is_class_name(name) else PLANNERS.get(name)
     if found is None:
         raise InputError(
-            f"unknown controller or planner {name!r}; choose from {', '.join([*ALIASES, *PLANNERS])}"
-            ", or write PLANNER+OBSERVER"
+            f"unknown controller or planner {name!r}; choose from "
+            f"{', '.join([*ALIASES, *PLANNERS])}, or write PLANNER+OBSERVER"
         )
     if not issubclass(found, Planner):
         raise InputError(f"{name} is not a subclass of subtick.Planner")

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -26,8 +27,8 @@ def kernel(function: F) -> F:
     numba notices a change only in a kernel's own file, so the cache folder is named after
     everything that the kernel may call.
     """
-    callees = filter(numba.extending.is_jitted, function.__globals__.values())
-    folders = {Path(each.__code__.co_filename).parent for each in (function, *callees)}
+    callees = [each for each in function.__globals__.values() if numba.extending.is_jitted(each)]
+    folders = {Path(inspect.getfile(inspect.unwrap(each))).parent for each in (function, *callees)}
     digest = _digest(frozenset(folders))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("subtick")
     config: Any = numba.config

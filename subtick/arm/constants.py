@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from subtick.arm.links import ROTOR_INERTIA
 from subtick.arm.ticks import JOINT_NAMES, JOINTS, Records
 from subtick.errors import InputError, explain
 from subtick.files import check_version, read_toml
@@ -25,17 +26,22 @@ class JointConstants(BaseModel):
     dead_time: float = Field(ge=0, le=MAX_DEAD_TIME_S, description="until a goal acts, s")
     band: float = Field(ge=0, le=0.1, description="half-width of the dead band, rad")
     dry: float = Field(ge=0, le=2, description="friction without load, N·m")
-    load_share: float = Field(0.0, ge=0, le=1.5, description="friction per unit of load")
-    stiction: float = Field(0.0, ge=0, le=3, description="extra friction at rest, as a share")
-    sigma: float = Field(1500.0, ge=1, le=1e5, description="stiffness of friction, N·m/rad")
+    load_share: float = Field(default=0.0, ge=0, le=1.5, description="friction per unit of load")
+    stiction: float = Field(
+        default=0.0, ge=0, le=3, description="extra friction at rest, as a share"
+    )
+    sigma: float = Field(default=1500.0, ge=1, le=1e5, description="stiffness of friction, N·m/rad")
+    rotor_inertia: float = Field(
+        default=ROTOR_INERTIA, ge=1e-3, le=1, description="of motor and gears, kg·m²"
+    )
+    stribeck_speed: float = Field(
+        default=0.05, ge=1e-3, le=10, description="where stiction fades, rad/s"
+    )
+    grip: float = Field(
+        default=0.0, ge=0, le=1, description="0: Dahl's friction; 1: it never creeps"
+    )
 
-    # What a fit may add. The free run uses these; `CONSTANTS` leaves them out.
-    rotor_inertia: float | None = Field(
-        default=None, ge=1e-3, le=1, description="of motor and gears, kg·m²"
-    )
-    stribeck_speed: float | None = Field(
-        default=None, ge=1e-3, le=10, description="above which stiction fades, rad/s"
-    )
+    # Joint stops that a fit found. Only the free run uses them; `CONSTANTS` leaves them out.
     low_stop: float | None = Field(default=None, ge=-7, le=0, description="lowest angle, rad")
     high_stop: float | None = Field(default=None, ge=0, le=7, description="highest angle, rad")
 

@@ -2,11 +2,13 @@
 
     gap    = goal(t − dead time) − rounded angle
     motor  = clip(kp · (gap − clip(gap, ±band)), ±MAX_TORQUE)
-    limit  = (dry + load_share · (|motor| + |gravity|) / 2) · (1 + stiction / (1 + (speed / 0.05)²))
+    slip   = speed / stribeck_speed
+    limit  = (dry + load_share · (|motor| + |gravity|) / 2) · (1 + stiction / (1 + slip²))
     friction ← (friction + h·σ·speed) / (1 + h·σ·|speed| / limit)
     torque = motor − damping · speed − friction
 
 Friction is Dahl's, a spring that saturates at `limit`; its explicit form blows up at our step.
+A share `grip` of it is a plain spring up to `limit`, which does not creep when it is shaken.
 """
 
 import math
@@ -15,18 +17,14 @@ from typing import Any
 import numpy as np
 
 from subtick.arm.constants import CONSTANTS
-from subtick.arm.links import ROTOR_INERTIA
 from subtick.arm.ticks import JOINTS, TICK, Records
 from subtick.jit import inline
 
 MAX_TORQUE = 5.107  # N·m
-STRIBECK_SPEED = 0.05  # rad/s
 LANES = 8  # arms in a block, stepped together in vector registers
 
 # Ways in which real geared servos depart from the law above, each with the value that is off.
 EFFECTS = {
-    "rotor_inertia": ROTOR_INERTIA,  # kg·m²
-    "stribeck_speed": STRIBECK_SPEED,  # rad/s, above which stiction fades
     "friction_bias": 0.0,  # share by which friction is higher one way and lower the other
     "band_kick": 0.0,  # share of the band's torque that the motor starts with on leaving it
     "firmware_tick": TICK,  # rad, the resolution of the firmware's own loop
@@ -42,7 +40,7 @@ SERVO = np.dtype(CONSTANTS.descr + [(name, float) for name in EFFECTS])
 def plain_servos(constants: Records) -> Records:
     """`SERVO` records with these `CONSTANTS` and no further effects."""
     servos = np.empty(constants.shape, SERVO)
-    servos[...] = (0.0,) * len(CONSTANTS) + tuple(EFFECTS.values())
+    servos[...] = (0.0,) * len(CONSTANTS.descr) + tuple(EFFECTS.values())
     servos[list(CONSTANTS.names or ())] = constants
     return servos
 
@@ -110,6 +108,7 @@ def _drive_joint(b: Any, j: int, until: float, h: float) -> None:
         limit *= 1 + b.roughness[j, i] + math.copysign(1.0, speed) * b.friction_bias[j, i]
         stretch = h * b.sigma[j, i] * speed
         friction = (b.friction[j, i] + stretch) * limit / (limit + abs(stretch) + 1e-30)
+        friction += b.grip[j, i] * (clip(b.friction[j, i] + stretch, limit) - friction)
 
         b.motor[j, i], b.friction[j, i] = motor, friction
         b.torque[j, i] = motor - friction - extra_weight + b.push[j, i]

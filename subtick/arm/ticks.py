@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from subtick.errors import require_within
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Ticks = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Records = NDArray[Any]  # a structured array

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from subtick.arm.dynamics import cos_and_sin, holding_torques
-from subtick.arm.servo import STRIBECK_SPEED, clip, friction_limit
+from subtick.arm.servo import clip, friction_limit
 from subtick.arm.ticks import JOINTS, Floats, Records
 from subtick.jit import inline, kernel
 
@@ -19,6 +19,7 @@ COURSE = np.dtype(
         ("speed", float),  # rad/s
         ("accel", float),  # rad/s²
         ("direction", float),  # −1 to 1, in which friction resists
+        ("sticking", float),  # the same, faded with speed as stiction is
         ("sag", float),
         ("payload_sag", float),  # per kg in the gripper
         ("friction", float),
@@ -38,9 +39,7 @@ def side(effort: float) -> float:
 @inline
 def error_shapes(step: Any) -> tuple[float, float, float, float, float]:
     """The w in this step for one unit too much of lag, friction, inertia, band and stiction."""
-    slip = step.speed / STRIBECK_SPEED
-    sticking = step.direction / (1 + slip * slip)
-    return -step.speed, -step.direction, -step.accel, -side(step.effort), -sticking
+    return -step.speed, -step.direction, -step.accel, -side(step.effort), -step.sticking
 
 
 @kernel
@@ -70,7 +69,8 @@ def _demand(joint: Any, step: Any, gravity: float, gravity_per_kg: float, dt: fl
     # A step in which the target turns round has friction each way for part of the time.
     step.direction = clip(step.speed / (_CREEP + abs(step.accel) * dt / 2), 1.0)
     moving = gravity + joint.damping * step.speed + joint.inertia * joint.kp * step.accel
-    friction, slip = 0.0, step.speed / STRIBECK_SPEED
+    friction, slip = 0.0, step.speed / joint.stribeck_speed
+    step.sticking = step.direction / (1 + slip * slip)
     # Friction grows with the motor's torque, which includes friction.
     for _ in range(4 if joint.load_share else 1):
         friction = step.direction * friction_limit(

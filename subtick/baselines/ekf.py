@@ -1,7 +1,7 @@
 """The strongest classical observer that we could build.
 
 Beyond `Kalman`, it
-- learns the errors in lag, friction, inertia, band and stiction, and projects them along the target;
+- learns the errors in lag, friction, inertia, band and stiction, projected along the target;
 - takes a reading for what it is, a bound on the angle, rather than for Gaussian noise;
 - expects sag to change where a payload would act, and more so after a surprise on any joint;
 - trusts its model less after a jump of the goal, and where friction sticks.

@@ -12,22 +12,18 @@ from subtick.jit import kernel
 FORECAST_S = 0.1
 
 
-def forecast_steps(dt: float) -> int:
-    return max(round(FORECAST_S / dt), 1)
-
-
 class Forecaster:
     """Makes each step's forecast once the goals that it depends on have been sent."""
 
-    def __init__(self, dt: float) -> None:
-        self.lead = forecast_steps(dt)
+    def __init__(self, dt: float, ahead_s: float = FORECAST_S) -> None:
+        self.lead = max(round(ahead_s / dt), 1)  # steps
         self._outlooks: deque[tuple[Records, Floats, Floats, Floats]] = deque(maxlen=self.lead)
         self._goals: deque[Floats] = deque(maxlen=self.lead)
 
     def add(self, model: JointModel, estimate: Estimate, goal: Floats) -> Floats:
         """Take this step's estimate and goal; returns what was forecast for the end of the step.
 
-        That is (arms, 5) in rad, from the estimate of 100 ms before, or NaN until there is one.
+        That is (arms, 5) in rad, from the estimate `lead` steps before, or NaN until there is one.
         """
         load = model.course["load"][..., : self.lead] + estimate.w[..., : self.lead]
         joints = model.joints.view(np.uint8).copy().view(model.joints.dtype)  # bytes copy fastest

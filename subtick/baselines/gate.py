@@ -9,7 +9,6 @@ from subtick.baselines.model import JointModel
 from subtick.jit import inline, kernel
 
 HOLD_SPEED = 0.005  # rad/s; a slower target is a hold
-_WORTHWHILE_ERROR = 1.5 * TICK
 _PAUSE_S = 0.2
 
 _GATE = np.dtype([("side", float), ("since_reversal_s", float), ("overrode", np.bool_)], align=True)
@@ -18,8 +17,8 @@ _GATE = np.dtype([("side", float), ("since_reversal_s", float), ("overrode", np.
 class ReversalGate:
     """On a hold, sends the target itself in place of a reversal that is small or comes too soon."""
 
-    def __init__(self, model: JointModel) -> None:
-        self.model = model
+    def __init__(self, model: JointModel, worthwhile_ticks: float = 1.5) -> None:
+        self.model, self._worthwhile = model, worthwhile_ticks * TICK
         self._state = np.zeros((model.arms, JOINTS), _GATE)
         self.overrode = self._state["overrode"]  # (arms, 5), in the last step
 
@@ -28,7 +27,8 @@ class ReversalGate:
 
     def apply(self, goal: Floats, angle: Floats) -> Floats:
         """Change `goal` (arms, 5) in place, given the estimated `angle`; both in rad."""
-        _gate_all(self.model.joints, self.model.course, self.model.dt, self._state, angle, goal)
+        model = self.model
+        _gate_all(model.joints, model.course, model.dt, self._worthwhile, self._state, angle, goal)
         return goal
 
 
@@ -49,7 +49,13 @@ def _holding(joint: Any, course: Records) -> bool:
 
 @kernel
 def _gate_all(
-    joints: Records, course: Records, dt: float, gates: Records, angle: Floats, goal: Floats
+    joints: Records,
+    course: Records,
+    dt: float,
+    worth: float,
+    gates: Records,
+    angle: Floats,
+    goal: Floats,
 ) -> None:
     for arm in range(len(joints)):
         for j in range(JOINTS):
@@ -58,7 +64,7 @@ def _gate_all(
             gate.since_reversal_s += dt
             gate.overrode = False
             if side * gate.side < 0:
-                worthwhile = abs(angle[arm, j] - target) > _WORTHWHILE_ERROR
+                worthwhile = abs(angle[arm, j] - target) > worth
                 allowed = worthwhile and gate.since_reversal_s >= _PAUSE_S - 1e-9
                 if joint.band > 0 and not allowed and _holding(joint, course[arm, j]):
                     goal[arm, j], gate.overrode = target, True

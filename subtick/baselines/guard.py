@@ -61,4 +61,4 @@ def _screen(
             if seen[arm, j]:
                 guard.trusted[j], guard.age[j] = reading[arm, j], 0
                 angle[arm, j] = reading[arm, j] * TICK
-    return fresh.any()
+    return bool(fresh.any())

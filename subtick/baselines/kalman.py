@@ -35,7 +35,7 @@ FILTER = np.dtype(
 
 
 class KalmanSettings(NamedTuple):
-    """Noises are torques per √s or as they stand, so one tuning carries to other rates and gains."""
+    """In N·m and seconds, so that one tuning carries over to other rates and gains."""
 
     fast_nm: Annotated[float, Range(0.002, 0.3)] = 0.04  # standing spread of the fast load
     fast_s: Annotated[float, Range(0.02, 2)] = 0.3  # how long it lasts

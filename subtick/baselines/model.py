@@ -11,7 +11,6 @@ import numpy as np
 
 from subtick.arm.constants import CONSTANTS, MAX_DEAD_TIME_S
 from subtick.arm.dynamics import cos_and_sin, mass_row
-from subtick.arm.links import ROTOR_INERTIA
 from subtick.arm.plant import MAX_SUBSTEP_S
 from subtick.arm.servo import MAX_TORQUE, beyond, clip
 from subtick.arm.ticks import HORIZON_S, JOINTS, MAX_RATE_HZ, Floats, Mask, Records, whole_steps
@@ -151,7 +150,7 @@ def _discretise(joints: Records, target: Floats, dt: float, substeps: int) -> No
         cos, sin = cos_and_sin(target[arm, 0])
         for j in range(JOINTS):
             joint = joints[arm, j]
-            joint.inertia = (ROTOR_INERTIA + mass_row(j, cos, sin, 0.0)[j]) / joint.kp
+            joint.inertia = (joint.rotor_inertia + mass_row(j, cos, sin, 0.0)[j]) / joint.kp
             gain = h / (joint.inertia + h * joint.lag)
             for column in range(4):
                 angle, speed = 1.0 * (column == 0), 1.0 * (column == 1)

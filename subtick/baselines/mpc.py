@@ -14,7 +14,7 @@ from subtick.arm.vectors import ZERO, Vector, add, dot, scale
 from subtick.baselines.model import JointModel, advance, slopes
 from subtick.baselines.observer import Estimate
 from subtick.baselines.settings import Values
-from subtick.baselines.solve import LONGEST, Solve, best_offset, pose_problem
+from subtick.baselines.solve import LONGEST, Solve, best_offset, pose_problem, stir
 from subtick.jit import inline, kernel
 
 _GAUSS_NEWTON_STEPS = 2
@@ -35,9 +35,8 @@ class Mpc(Solve):
         self._offsets[fresh] = 0
 
     def plan(self, estimate: Estimate) -> Floats:
-        model = self.model
-        known = model.joints, model.course, model.dt, self.settings.band_lead
-        goal = _plan(*known, *estimate, self._offsets, self._problem, self._work)
+        known = self.model.joints, self.model.course, *estimate
+        goal = _plan(*known, self.agitation, self._offsets, self._problem, self._work)
         return self.gate.apply(goal, estimate.angle)
 
 
@@ -135,11 +134,10 @@ def _optimise(p: Any, joint: Any, offsets: Floats, work: Any) -> float:
 def _plan(
     joints: Records,
     course: Records,
-    dt: float,
-    lead: float,
     angle: Floats,
     speed: Floats,
     w: Floats,
+    agitation: Floats,
     offsets: Floats,
     problem: Records,
     work: Records,
@@ -147,9 +145,8 @@ def _plan(
     goal, p = np.empty(joints.shape), problem[0]
     for arm in range(len(joints)):
         for j in range(JOINTS):
-            joint = joints[arm, j]
-            pose_problem(
-                p, joint, course[arm, j], dt, lead, angle[arm, j], speed[arm, j], w[arm, j]
-            )
+            joint, estimate = joints[arm, j], (angle[arm, j], speed[arm, j], w[arm, j])
+            pose_problem(p, joint, course[arm, j], *estimate, agitation[arm, j])
             goal[arm, j] = _optimise(p, joint, offsets[arm, j], work[0])
+            agitation[arm, j] = stir(p, joint, agitation[arm, j], goal[arm, j])
     return goal

@@ -43,7 +43,7 @@ def fill(settings: Any, values: Values | None) -> Any:
 
 
 class Tuned(BaseModel):
-    """A file that `subtick tune` writes: one controller's settings, and what they were tuned for."""
+    """What `subtick tune` writes: one controller's settings, and what they were tuned for."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -67,8 +67,11 @@ class Tuned(BaseModel):
         except ValidationError as error:
             raise explain(path, error) from error
 
+    def as_toml(self) -> str:
+        return tomlkit.dumps(self.model_dump(mode="json", exclude_none=True))
+
     def write(self, path: Path) -> None:
-        write_whole(path, tomlkit.dumps(self.model_dump(mode="json")))
+        write_whole(path, self.as_toml())
 
     def distance(self, constants: Constants, rate_hz: float) -> float:
         """How unlike an arm and a rate are to those tuned for; about 1 for a clear difference."""
@@ -81,7 +84,7 @@ class Tuned(BaseModel):
 def shipped_settings(
     planner: str, observer: str, constants: Constants, rate_hz: float
 ) -> tuple[Values, Values]:
-    """The settings of a planner and an observer from the nearest tuning, together if there is one."""
+    """The settings of a planner and an observer from the nearest tuning, joint if possible."""
     tunings = sorted(
         map(Tuned.read, sorted(SHIPPED.glob("*.toml"))),
         key=lambda tuned: (

@@ -3,6 +3,9 @@
     cost = Σ (angle − target)² + smoothness · Σ (Δ offset)² + closeness · Σ offset²
 
 An offset is a goal minus that of the base plan: `inv`'s, led across a share of the dead band.
+
+A servo that answers later than its model, as one with an acceleration limit does, would ring under
+so stiff a plan. So each joint's smoothness rises with its agitation: the recent size of Δ offset.
 """
 
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -25,10 +28,16 @@ OFFSETS = TICK * np.array(
 CANDIDATES = len(OFFSETS)
 LONGEST = round(HORIZON_S * MAX_RATE_HZ) + 1
 
+_AGITATION_LASTS_S = 0.7
+_AGITATED = 0.03  # rad a step at 30 Hz, at which smoothness is about 1
+
 # One joint's problem, from the step in which the first new goal acts. Goal 0 is the last one sent.
 PROBLEM = np.dtype(
     [
         ("horizon", np.int64),
+        ("dt", float),  # s
+        ("band_lead", float),
+        ("least_smoothness", float),
         ("smoothness", float),
         ("closeness", float),
         ("angle", float),  # rad
@@ -45,6 +54,7 @@ class SearchSettings(NamedTuple):
     smoothness: Annotated[float, Range(3e-5, 0.3)] = 0.01  # at 30 Hz; scaled by the rate squared
     closeness: Annotated[float, Range(3e-6, 0.01)] = 3e-4
     band_lead: Annotated[float, Range(0, 1)] = 0.7  # share of the band that the base plan crosses
+    worthwhile_ticks: Annotated[float, Range(0.3, 1.5)] = 1.5  # of error, for a reversal on a hold
 
 
 class Solve(Planner):
@@ -52,28 +62,37 @@ class Solve(Planner):
 
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         super().__init__(model, settings)
-        self.gate = ReversalGate(model)
-        self.smoothness = self.settings.smoothness / (30 * model.dt) ** 2
-        self._problem = np.zeros(1, PROBLEM)
-        self._problem["horizon"] = model.horizon
-        self._problem["smoothness"] = self.smoothness
-        self._problem["closeness"] = self.settings.closeness
+        self.gate = ReversalGate(model, self.settings.worthwhile_ticks)
+        self.agitation = np.zeros((model.arms, JOINTS))  # over _AGITATED, squared
+        self._problem = problem = np.zeros(1, PROBLEM)
+        problem["horizon"], problem["dt"] = model.horizon, model.dt
+        problem["least_smoothness"], problem["closeness"], problem["band_lead"] = self.settings[:3]
 
     def reset(self, fresh: Mask) -> None:
         self.gate.reset(fresh)
+        self.agitation[fresh] = 0
 
     def plan(self, estimate: Estimate) -> Floats:
-        model = self.model
-        known = model.joints, model.course, model.dt, self.settings.band_lead
-        return self.gate.apply(_solve(*known, *estimate, self._problem), estimate.angle)
+        goal = _solve(
+            self.model.joints, self.model.course, *estimate, self.agitation, self._problem
+        )
+        return self.gate.apply(goal, estimate.angle)
+
+
+@inline
+def stir(p: Any, joint: Any, agitation: float, goal: float) -> float:
+    """The agitation after choosing `goal`. One large move, however large, adds little."""
+    change = (goal - joint.sent[0] - p.base[1] + p.base[0]) / _AGITATED
+    return agitation + (min(change**2 / (30 * p.dt), 3.0) - agitation) * p.dt / _AGITATION_LASTS_S
 
 
 @inline
 def pose_problem(
-    p: Any, joint: Any, course: Records, dt: float, lead: float, q: float, v: float, w: Floats
+    p: Any, joint: Any, course: Records, q: float, v: float, w: Floats, agitation: float
 ) -> None:
     """Run the goals already on their way from the estimate (q, v, w), and lay out the base plan."""
-    delay = joint.delay
+    delay, dt = joint.delay, p.dt
+    p.smoothness = (p.least_smoothness + agitation**2) / (30 * dt) ** 2
     for k in range(delay):
         older, newer = joint.sent[delay - k], joint.sent[delay - k - 1]
         q, v = advance(joint, q, v, older, newer, course[k].load + w[k])
@@ -82,7 +101,7 @@ def pose_problem(
         target, effort = inverse(joint, course, w, k - 1, dt)
         # The side follows the model alone: a noisy w would throw the plan across the band.
         crossing = side(course[k - 1 + delay + (joint.split > 0.5)].effort)
-        p.base[k] = target + effort + lead * joint.band * crossing
+        p.base[k] = target + effort + p.band_lead * joint.band * crossing
     for k in range(1, p.horizon + 1):
         p.load[k] = course[delay + k - 1].load + w[delay + k - 1]
         p.target[k] = course[delay + k].target
@@ -117,19 +136,17 @@ def best_offset(p: Any, joint: Any) -> tuple[float, float]:
 def _solve(
     joints: Records,
     course: Records,
-    dt: float,
-    lead: float,
     angle: Floats,
     speed: Floats,
     w: Floats,
+    agitation: Floats,
     problem: Records,
 ) -> Floats:
     goal, p = np.empty(joints.shape), problem[0]
     for arm in range(len(joints)):
         for j in range(JOINTS):
-            joint = joints[arm, j]
-            pose_problem(
-                p, joint, course[arm, j], dt, lead, angle[arm, j], speed[arm, j], w[arm, j]
-            )
+            joint, estimate = joints[arm, j], (angle[arm, j], speed[arm, j], w[arm, j])
+            pose_problem(p, joint, course[arm, j], *estimate, agitation[arm, j])
             goal[arm, j] = p.base[1] + best_offset(p, joint)[0]
+            agitation[arm, j] = stir(p, joint, agitation[arm, j], goal[arm, j])
     return goal

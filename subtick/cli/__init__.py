@@ -7,8 +7,11 @@ import sys
 
 import typer
 
+from subtick.cli.bench import bench
 from subtick.cli.excite import excite
 from subtick.cli.fit import fit
+from subtick.cli.train import train
+from subtick.cli.tune import tune
 from subtick.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +20,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(bench)
+app.command()(train)
+app.command()(tune)
 app.command()(fit)
 app.command()(excite)
 

@@ -1,6 +1,7 @@
 """Episodes: the arm, the path and the surroundings, all drawn before the first step."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from subtick.envs.paths import FAMILIES, draw_paths
 
 LEAD_IN_S = 0.5  # on the first target, unscored
 PATH_S = 6.0
+RECORDED = -1  # the family of a path that was not drawn
 _OVERRUN_S = 0.6  # of path beyond the end, for the last previews
 
 # Times count from the start of the path. All zeros is a quiet world and an exact encoder.
@@ -39,13 +41,14 @@ class Episodes:
     """n episodes. A controller may be given `told` and a preview of `targets`, and nothing else."""
 
     dt: float  # s
-    steps: int  # with the lead-in
+    steps: int  # of the longest, with the lead-in
     told: Records  # (n, 5) CONSTANTS
     servos: Records  # (n, 5) SERVO
     world: Records  # (n,) WORLD
-    family: NDArray[np.int64]  # (n,) index into FAMILIES
+    family: NDArray[np.int64]  # (n,) index into FAMILIES, or RECORDED
     targets: Floats  # (n, rows, 5) rad; row k is the target k steps in, and the last is held
     start_error: Floats  # (n, 5) rad
+    lengths: NDArray[np.int64]  # (n,) steps that count; only recorded paths differ in length
 
     def __len__(self) -> int:
         return len(self.world)
@@ -61,6 +64,15 @@ class Episodes:
         time = (np.arange(self.targets.shape[1]) - self.lead_in) * self.dt
         return np.broadcast_to(time, self.targets.shape[:2])
 
+    def along(self, paths: Sequence[Floats]) -> "Episodes":
+        """The same arms and surroundings, on recorded `paths`: one (rows, 5) in rad an episode."""
+        lengths = np.array([self.lead_in + len(path) - 1 for path in paths])
+        rows = lengths.max() + 1
+        ends = [((self.lead_in, rows - self.lead_in - len(path)), (0, 0)) for path in paths]
+        targets = np.array([np.pad(*each, mode="edge") for each in zip(paths, ends, strict=True)])
+        family = np.full(len(paths), RECORDED)
+        return replace(self, steps=int(rows - 1), family=family, targets=targets, lengths=lengths)
+
 
 def plain_episodes(draws: Draws, told: Records, dt: float, path_s: float = PATH_S) -> Episodes:
     """Episodes on arms that are just as `told`, with the path families in turn."""
@@ -70,6 +82,7 @@ def plain_episodes(draws: Draws, told: Records, dt: float, path_s: float = PATH_
     world["key"] = draws.keys
     targets = np.empty((len(draws), steps + round(_OVERRUN_S / dt), JOINTS))
     family, start_error = draws.turn % len(FAMILIES), draws.within("start", 0.005)
-    episodes = Episodes(dt, steps, told, plain_servos(told), world, family, targets, start_error)
+    servos, lengths = plain_servos(told), np.full(len(draws), steps)
+    episodes = Episodes(dt, steps, told, servos, world, family, targets, start_error, lengths)
     targets[:] = draws.within("pose", 0.7)[:, None] + draw_paths(draws, family, episodes.time)
     return episodes

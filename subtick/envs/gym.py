@@ -19,7 +19,7 @@ def fresh_seed(generator: np.random.Generator) -> int:
     return int(generator.integers(2**63))
 
 
-class TrackEnv(gymnasium.Env[Observation, Any]):
+class TrackEnv(gymnasium.Env[Any, Any]):
     """One arm that should follow a target. The settings are those of `Task`."""
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:

@@ -62,7 +62,7 @@ class Task:
         self.started = False
 
     def start(self, seed: ArrayLike) -> None:
-        """Begin every arm's first episode. Given one seed an arm, each runs as a single env would."""
+        """Begin every arm's first episode. With a seed for each, they run as single envs would."""
         if np.shape(seed) not in ((), (self.arms,)):
             raise InputError(f"expected one seed or {self.arms}, got {np.size(seed)}")
         self._seed = np.broadcast_to(seed, self.arms)

@@ -18,15 +18,20 @@ from subtick.envs.suites import drift, payload
 _FASTEST = 2.0  # rad/s
 
 
-def training_episodes(draws: Draws, dt: float, own: Records | None, breadth: float) -> Episodes:
+def training_episodes(
+    draws: Draws, dt: float, own: Records | None, breadth: float, path_s: float = PATH_S
+) -> Episodes:
     """Episodes around the `own` constants (5,), or else around the built-in and random ones.
 
     `breadth` is the share of episodes whose arm departs from the suites' in form.
     """
-    episodes = plain_episodes(draws, _told(draws, own, breadth), dt)
+    episodes = plain_episodes(draws, _told(draws, own, breadth), dt, path_s)
     drift(episodes, draws)
     payload(0, 0.2)(episodes, draws)
     servos, world = episodes.servos, episodes.world
+    later = draws.uniform("later", 0, path_s - PATH_S, ())
+    world["pick_up"] += later
+    world["put_down"] += later
     world["payload"] *= draws.chance("laden", 0.55, ())
     share = episodes.told["load_share"]
     servos["load_share"] = np.maximum(servos["load_share"] - np.minimum(share, 0.6) / 5, 0)
@@ -54,14 +59,19 @@ def _any_arm(draws: Draws) -> Records:
     """Constants such as a fit might give."""
     told = np.empty((len(draws), JOINTS), CONSTANTS)
     told["kp"] = draws.log_uniform("told kp", 9, 22, (1,)) * draws.log_uniform("kp each", 0.7, 1.4)
-    told["damping"] = told["kp"] * draws.log_uniform("told lag", 0.045, 0.14)
-    dead_time = draws.uniform("told dead time", 0, 0.05, (1,)) + draws.within("dead each", 0.008)
+    lag = draws.log_uniform("told lag", 0.05, 0.12, (1,)) * draws.log_uniform("lag each", 0.8, 1.25)
+    told["damping"] = told["kp"] * lag
+    dead_time = draws.uniform("told dead time", 0, 0.045, (1,)) + draws.within("dead each", 0.008)
     told["dead_time"] = np.maximum(dead_time, 0)
-    told["band"] = 0.016 * draws.uniform("told band", 0, 1) ** 2
+    told["band"] = 0.016 * np.maximum(draws.uniform("told band", -0.5, 1), 0) ** 2
     told["dry"] = draws.log_uniform("told dry", 0.02, 0.3)
     told["load_share"] = np.maximum(draws.uniform("told load share", -0.3, 0.8), 0)
-    told["stiction"] = np.maximum(draws.uniform("told stiction", -0.6, 0.8), 0)
+    told["stiction"] = np.maximum(draws.uniform("told stiction", -0.4, 1.1), 0)
     told["sigma"] = draws.log_uniform("told sigma", 100, 5000)
+    told["rotor_inertia"] = draws.log_uniform("told rotor", 0.006, 0.04, (1,))
+    told["rotor_inertia"] *= draws.log_uniform("rotor each", 0.7, 1.4)
+    told["stribeck_speed"] = draws.log_uniform("told stribeck", 0.03, 0.15)
+    told["grip"] = draws.chance("told grip", 0.7)
     return told
 
 
@@ -86,8 +96,14 @@ def _widen_arms(episodes: Episodes, draws: Draws, wide: Mask) -> None:
     sometimes(servos, "friction_bias", 0.4, draws.within("friction bias", 0.3))
     sometimes(servos, "band_kick", 0.15, draws.uniform("band kick", 0, 0.6, (1,)))
     sometimes(servos, "firmware_tick", 0.3, np.full(told.shape, 1e-6))
-    sometimes(servos, "max_accel", 0.2, draws.log_uniform("max accel", 35, 400, (1,)))
-    sometimes(servos, "rotor_inertia", 0.5, 0.03246 * draws.log_uniform("rotor", 0.65, 1.4))
+    sometimes(servos, "max_accel", 0.15, draws.log_uniform("max accel", 35, 400, (1,)))
+    sometimes(
+        servos, "rotor_inertia", 0.5, told["rotor_inertia"] * draws.log_uniform("rotor", 0.6, 1.4)
+    )
+    # Real rotors have been fitted at a quarter of the built-in constants' inertia.
+    light = wide & draws.chance("light rotors", 0.15, ())
+    servos["rotor_inertia"][light] = draws.log_uniform("light rotor", 0.006, 0.02)[light]
+    sometimes(servos, "grip", 0.4, 1.0 * draws.chance("grip", 0.8))
     sometimes(servos, "extra_weight", 0.5, draws.within("extra weight", 0.2))
     sometimes(world, "lateness", 0.5, draws.uniform("lateness", 0, 0.004, ()))
     sometimes(world, "payload", 0.15, draws.uniform("heavy", 0.15, 0.25, ()))

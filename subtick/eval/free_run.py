@@ -6,7 +6,7 @@ import numpy as np
 
 from subtick.arm.constants import Constants, as_records
 from subtick.arm.plant import Plant, advance_block, send
-from subtick.arm.servo import EFFECTS, LANES, beyond, clip, friction_limit, plain_servos
+from subtick.arm.servo import LANES, beyond, clip, friction_limit, plain_servos
 from subtick.arm.ticks import JOINTS, TICK, Floats, Records
 from subtick.jit import kernel
 from subtick.logs import Segment
@@ -38,12 +38,7 @@ def over_joints(each_rms: Floats) -> float:
 
 
 def servos_of(constants: Constants) -> Records:
-    """`SERVO` records (5,) with the effects that a fit added to the constants."""
-    servos = plain_servos(as_records(constants))
-    for j, joint in enumerate(constants):
-        for name, value in joint.model_dump(include=set(EFFECTS), exclude_none=True).items():
-            servos[name][j] = value
-    return servos
+    return plain_servos(as_records(constants))
 
 
 def stops_of(constants: Constants) -> Floats:

@@ -1,69 +1,87 @@
 """From rollouts to figures."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
 
 from subtick.arm.dynamics import tip_position
 from subtick.arm.servo import MAX_TORQUE
-from subtick.arm.ticks import GOAL_REACH, JOINT_NAMES, JOINTS, MRAD, TICK, Floats, Ticks
+from subtick.arm.ticks import GOAL_REACH, JOINT_NAMES, JOINTS, MRAD, TICK, Floats, Mask
 from subtick.baselines.gate import HOLD_SPEED, push_side
+from subtick.envs.episodes import RECORDED
 from subtick.envs.paths import FAMILIES
 from subtick.eval.rollout import Rollout
 from subtick.jit import kernel
+
+FAST_TARGET = 2.5  # rad/s; the simulated arm's top speed is not far above
+_CATCH_UP_S = 0.3  # before and after a fast target, in which the error is the motor's too
 
 
 def rms(values: Floats) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def _mean_square_mrad(values: Floats) -> Floats:
-    """(steps, episodes, 5) in rad to (episodes,) in mrad²."""
-    return np.mean(np.square(values / MRAD), axis=(0, 2))
-
-
 @dataclass(frozen=True)
 class Scores:
-    """Figures of each episode, (episodes,), in a form that pools by averaging."""
+    """Sums over the scored steps of each episode, (episodes,), so that they pool by adding."""
 
     family: NDArray[np.int64]
+    steps: Floats
     joint_squares: Floats  # (episodes, 5) mrad², of the true angle minus the target
-    tip_squares: Floats  # mm²
+    trackable_steps: Floats  # away from targets faster than FAST_TARGET
+    trackable_squares: Floats  # mrad²; this and those below are means over the joints
     estimate_squares: Floats  # mrad²
     forecast_squares: Floats  # mrad²
     jitter_squares: Floats  # mrad²
-    saturated: Floats  # share of steps and joints
-    reversals: Floats  # on holds
-    hold_s: Floats  # summed over the joints
-    step_us: Floats  # the controller's time a step, per arm of the batch
+    goal_step_squares: Floats  # mrad²
+    saturated: Floats
+    tip_squares: Floats  # mm²
+    reversals: Floats  # of all joints, on holds
+    hold_s: Floats  # of all joints
+    controller_s: Floats  # this arm's share of the time that its batch took
 
     @classmethod
     def of(cls, rollout: Rollout) -> "Scores":
         episodes, angle, target = rollout.episodes, rollout.angle, rollout.target
-        first, dt = episodes.lead_in, episodes.dt
-        offset = rollout.goal * TICK - target[:-1]
-        holding = np.abs(np.diff(target, axis=0)) < HOLD_SPEED * dt
-        holding &= (episodes.family == list(FAMILIES).index("hold"))[:, None]
-        holding[:first] = False
-        true_tip, target_tip = (
-            tip_position(angles[first + 1 :].reshape(-1, JOINTS)) for angles in (angle, target)
-        )
-        tip_error = (true_tip - target_tip).reshape(-1, len(episodes), 3)
-        gap = np.abs(rollout.goal - rollout.reading[:-1])[first:]
-        strongest = MAX_TORQUE / episodes.servos["kp"] + episodes.servos["band"]
+        step, dt = np.arange(episodes.steps)[:, None], episodes.dt
+        scored = (step >= episodes.lead_in) & (step < episodes.lengths)
+
+        def squares(values: Floats, counted: Mask = scored) -> Floats:
+            """(steps, episodes, n) in rad or m, to (episodes, n) in mrad² or mm²."""
+            return np.square(np.where(counted[..., None], values, 0) / MRAD).sum(axis=0)
+
+        def changes(values: Floats) -> Floats:
+            return np.diff(values, axis=0, prepend=values[:1])
+
+        error, goal = (angle - target)[1:], rollout.goal * TICK
+        offset, speed = goal - target[:-1], np.abs(np.diff(target, axis=0)) / dt
+        fast = (speed > FAST_TARGET).any(axis=2)
+        trackable = scored & ~maximum_filter1d(fast, 2 * round(_CATCH_UP_S / dt) + 1, axis=0)
+        on_hold = scored & np.isin(episodes.family, (list(FAMILIES).index("hold"), RECORDED))
+        holding = on_hold[..., None] & (speed < HOLD_SPEED)
+        true_tip, target_tip = (tip_position(a[1:].reshape(-1, JOINTS)) for a in (angle, target))
+        strongest = (MAX_TORQUE / episodes.servos["kp"] + episodes.servos["band"]) / TICK
+        saturated = np.abs(rollout.goal - rollout.reading[:-1]) >= np.minimum(strongest, GOAL_REACH)
         return cls(
             family=episodes.family,
-            joint_squares=np.mean(np.square(rollout.error / MRAD), axis=0),
-            tip_squares=3 * _mean_square_mrad(tip_error),
-            estimate_squares=_mean_square_mrad((rollout.estimate - angle[:-1])[first:]),
-            forecast_squares=_mean_square_mrad((rollout.forecast - angle[1:])[first:]),
-            jitter_squares=_mean_square_mrad(np.diff(offset, axis=0)[first - 1 :]),
-            saturated=np.mean(gap >= np.minimum(strongest / TICK, GOAL_REACH), axis=(0, 2)),
-            reversals=_count_reversals(offset, holding, episodes.told["band"].copy()).astype(float),
+            steps=scored.sum(axis=0),
+            joint_squares=squares(error),
+            trackable_steps=trackable.sum(axis=0),
+            trackable_squares=squares(error, trackable).mean(axis=1),
+            estimate_squares=squares(rollout.estimate - angle[:-1]).mean(axis=1),
+            forecast_squares=squares(rollout.forecast - angle[1:]).mean(axis=1),
+            jitter_squares=squares(changes(offset)).mean(axis=1),
+            goal_step_squares=squares(changes(goal)).mean(axis=1),
+            saturated=(saturated.mean(axis=2) * scored).sum(axis=0),
+            tip_squares=squares((true_tip - target_tip).reshape(*scored.shape, 3)).sum(axis=1),
+            reversals=_count_reversals(offset, holding, episodes.told["band"].copy()),
             hold_s=holding.sum(axis=(0, 2)) * dt,
-            step_us=np.full(len(episodes), rollout.seconds * 1e6 / episodes.steps / len(episodes)),
+            controller_s=scored.sum(axis=0) * rollout.seconds / scored.size,
         )
 
     @classmethod
@@ -73,47 +91,60 @@ class Scores:
     @property
     def squares(self) -> Floats:
         """Each episode's mean squared error in mrad²."""
-        return self.joint_squares.mean(axis=1)
+        return self.joint_squares.mean(axis=1) / self.steps
 
     @property
     def rms_mrad(self) -> float:
-        return _root_mean(self.squares)
+        return _root_mean(self.joint_squares.mean(axis=1), self.steps)
 
     @property
     def jitter_mrad(self) -> float:
-        return _root_mean(self.jitter_squares)
+        return _root_mean(self.jitter_squares, self.steps)
 
     @property
     def hold_reversals_per_s(self) -> float:
-        return float(self.reversals.sum() / max(self.hold_s.sum(), 1e-9))
+        return _mean(self.reversals, self.hold_s)
 
-    def summary(self) -> dict[str, object]:
-        families = {name: self.squares[self.family == i] for i, name in enumerate(FAMILIES)}
-        by_joint = map(_root_mean, self.joint_squares.T)
+    def summary(self) -> dict[str, Any]:
+        steps, squares = self.steps, self.joint_squares.mean(axis=1)
+        families = {name: self.family == index for index, name in enumerate(FAMILIES)}
         return {
-            "episodes": len(self.family),
+            "episodes": len(steps),
             "rms_mrad": self.rms_mrad,
             "worst_episode_mrad": float(np.sqrt(self.squares.max())),
-            "tip_rms_mm": _root_mean(self.tip_squares),
-            "estimate_rms_mrad": _root_mean(self.estimate_squares),
-            "forecast_rms_mrad": _root_mean(self.forecast_squares),
+            "trackable_rms_mrad": _root_mean(self.trackable_squares, self.trackable_steps),
+            "tip_rms_mm": _root_mean(self.tip_squares, steps),
+            "estimate_rms_mrad": _root_mean(self.estimate_squares, steps),
+            "forecast_rms_mrad": _root_mean(self.forecast_squares, steps),
             "jitter_mrad": self.jitter_mrad,
+            "goal_step_mrad": _root_mean(self.goal_step_squares, steps),
             "hold_reversals_per_s": self.hold_reversals_per_s,
-            "saturated_share": float(self.saturated.mean()),
-            "step_us": float(self.step_us.mean()),
-            "joint_rms_mrad": dict(zip(JOINT_NAMES, by_joint, strict=True)),
-            "family_rms_mrad": {name: _root_mean(s) for name, s in families.items() if len(s)},
+            "saturated_share": _mean(self.saturated, steps),
+            "step_us": 1e6 * _mean(self.controller_s, steps),
+            "joint_rms_mrad": {
+                name: _root_mean(self.joint_squares[:, j], steps)
+                for j, name in enumerate(JOINT_NAMES)
+            },
+            "family_rms_mrad": {
+                name: _root_mean(squares[chosen], steps[chosen])
+                for name, chosen in families.items()
+                if chosen.any()
+            },
         }
 
 
-def _root_mean(squares: Floats) -> float:
-    return float(np.sqrt(np.mean(squares)))
+def _mean(sums: Floats, counts: Floats) -> float:
+    return float(sums.sum() / max(counts.sum(), 1e-9))
+
+
+def _root_mean(sums: Floats, counts: Floats) -> float:
+    return math.sqrt(_mean(sums, counts))
 
 
 @kernel
-def _count_reversals(offset: Floats, holding: NDArray[np.bool_], band: Floats) -> Ticks:
+def _count_reversals(offset: Floats, holding: Mask, band: Floats) -> Floats:
     """How often goal − target (steps, episodes, 5) changes sides while `holding`."""
-    reversals = np.zeros(offset.shape[1], np.int64)
+    reversals = np.zeros(offset.shape[1])
     for episode in range(offset.shape[1]):
         for j in range(JOINTS):
             last = 0.0

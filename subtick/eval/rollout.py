@@ -16,6 +16,20 @@ MAX_EPISODES = 20_000  # of one suite and seed
 
 
 @dataclass(frozen=True)
+class Trace:
+    """One episode, for plots. Arrays are (steps, 5) in rad, at the start of each step."""
+
+    time: Floats  # (steps,) s from the start of the path
+    target: Floats
+    angle: Floats  # true
+    reading: Floats
+    goal: Floats
+    estimate: Floats
+    w: Floats
+    true_w: Floats
+
+
+@dataclass(frozen=True)
 class Rollout:
     """Arrays are (steps, episodes, 5). Row k is the moment at which goal k was chosen.
 
@@ -38,6 +52,16 @@ class Rollout:
         """True angle minus target at the end of each scored step, in rad."""
         return (self.angle - self.target)[self.episodes.lead_in + 1 :]
 
+    def trace(self, episode: int) -> Trace:
+        rows = np.s_[: self.episodes.lengths[episode], episode]
+        target, angle, *observed = (
+            each[rows].copy()
+            for each in (self.target, self.angle, self.estimate, self.w, self.true_w)
+        )
+        time = self.episodes.time[episode, : len(target)]
+        reading, goal = self.reading[rows] * TICK, self.goal[rows] * TICK
+        return Trace(time, target, angle, reading, goal, *observed)
+
 
 def run_episodes(
     controller: Controller,
@@ -45,7 +69,7 @@ def run_episodes(
     engine: str = "mujoco",
     preview_s: float | None = None,
 ) -> Rollout:
-    """Run every episode at once. The controller sees `preview_s` of the future, or all it can use."""
+    """Run every episode at once. The controller sees `preview_s` ahead, or all it can use."""
     sim, dt, steps = Simulation(episodes, engine), episodes.dt, episodes.steps
     rows = preview_rows(dt, episodes.told["dead_time"].max())
     if preview_s is not None:

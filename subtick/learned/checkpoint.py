@@ -105,9 +105,9 @@ class Checkpoint:
             )
         else:
             with torch.device("meta"):  # sizes come from the file, so check them before allocating
-                _fit_weights(design.build_network(), weights, path, assign=True)
+                fit_weights(design.build_network(), weights, path, assign=True)
         network = design.build_network()
-        _fit_weights(network, weights, path)
+        fit_weights(network, weights, path)
         return cls(design, network.eval(), header.get("training", {}))
 
     @classmethod
@@ -122,7 +122,7 @@ class Checkpoint:
         return cls.load(path / FILE_NAME if path.is_dir() else path, named_class)
 
 
-def _fit_weights(network: nn.Module, weights: dict[str, Any], path: Path, **how: bool) -> None:
+def fit_weights(network: nn.Module, weights: dict[str, Any], path: object, **how: bool) -> None:
     try:
         network.load_state_dict(weights, **how)
     except RuntimeError as error:

@@ -23,7 +23,19 @@ FEATURES = (
     *("innovation", "own_innovation", "seen", "error", "filter_error", "filter_residual"),
     *("speed_error", "moved", "moved_error", "own_angle", "own_w", "filter_w", "filter_w_ahead"),
     *("filter_w_change", "youth", "sag", "payload_sag", "friction", "effort"),
-    *("lag", "inertia", "dead_time", "band", "dry", "load_share", "stiction", "sigma", "dt"),
+    *(
+        "lag",
+        "inertia",
+        "dead_time",
+        "band",
+        "dry",
+        "load_share",
+        "stiction",
+        "sigma",
+        "stribeck_speed",
+        "grip",
+        "dt",
+    ),
     *(f"{goal}_{name}" for goal in _GOALS for name in ("extra_effort", "in_band")),
     *(
         f"{name}_{when}"
@@ -69,12 +81,11 @@ def describe(
     memory: Records,
     reading: Floats,
     seen: Mask,
-    angle: Floats,
-    speed: Floats,
-    w: Floats,
     innovation: Floats,
+    filtered: tuple[Floats, Floats, Floats],
 ) -> NDArray[np.float32]:
     """`FEATURES`, (arms, 5, F), given the inner filter's estimate and innovation."""
+    angle, speed, w = filtered
     features = np.empty((len(joints), JOINTS, len(FEATURES)), np.float32)
     for arm in range(len(joints)):
         for j in range(JOINTS):
@@ -112,13 +123,15 @@ def describe(
             )
             constants = (
                 2 * math.log(joint.lag / 0.09),
-                2 * math.log(joint.inertia / 0.0025),
+                math.log(joint.inertia / 0.002),
                 joint.dead_time / 0.02 - 1,
                 _squash(joint.band / 0.005) - 1,
                 _squash(joint.dry / joint.kp / 0.008) * 2 - 2,
                 joint.load_share * 2,
                 _squash(joint.stiction * 2),
                 math.log(joint.sigma / 1500) / 3,
+                math.log(joint.stribeck_speed / 0.05),
+                joint.grip,
                 dt * 30,
             )
             _put(row, 0, state + constants)

@@ -1,5 +1,6 @@
 """An observer in which a network corrects a classical filter."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from subtick.baselines.observer import Estimate, Observer
 from subtick.errors import InputError
 from subtick.learned.features import MEMORY, describe
 from subtick.learned.outputs import OUTPUTS, correct, knot_shares
+
+
+class NotFiniteError(InputError):
+    pass
 
 
 class LearnedObserver(Observer):
@@ -28,6 +33,7 @@ class LearnedObserver(Observer):
         self.trust = np.ones((model.arms, JOINTS))
         self.knots = knot_shares(model.steps, model.dt)
         self._memory = np.zeros((model.arms, JOINTS), MEMORY)
+        self.innovation = self._memory["miss"]
 
     def reset(self, fresh: Mask, reading: Floats) -> None:
         self.inner.reset(fresh, reading)
@@ -36,7 +42,7 @@ class LearnedObserver(Observer):
         rows = torch.from_numpy(np.flatnonzero(fresh))
         self.change_state(lambda part: part.index_fill(0, rows, 0))
 
-    def change_state(self, change: Any) -> None:
+    def change_state(self, change: Callable[[torch.Tensor], torch.Tensor]) -> None:
         """Apply `change` to each tensor of the network's state."""
         if isinstance(self.state, torch.Tensor):
             self.state = change(self.state)
@@ -44,36 +50,19 @@ class LearnedObserver(Observer):
             self.state = tuple(map(change, self.state))
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        outputs = self.think(self.describe(reading, seen))
-        return self.correct(outputs.detach().numpy(), seen)
-
-    def describe(self, reading: Floats, seen: Mask) -> np.ndarray:
-        """Step the inner filter; returns the features, (arms, 5, F)."""
-        model, self._filtered = self.model, tuple(self.inner.observe(reading, seen))
-        known = model.joints, model.course, model.dt, self._memory
-        return describe(*known, reading, seen, *self._filtered, self.inner.innovation)
-
-    def think(self, features: np.ndarray) -> torch.Tensor:
-        """Step the network. Only one that is being trained records a graph."""
-        with torch.set_grad_enabled(self.network.training):
+        model, inner, learning = self.model, self.inner, self.network.training
+        filtered, estimate = inner.observe(reading, seen), (self.angle, self.speed, self.w)
+        evidence = seen, inner.innovation, (filtered.angle, filtered.speed, filtered.w)
+        features = describe(model.joints, model.course, model.dt, self._memory, reading, *evidence)
+        with torch.set_grad_enabled(learning):
             self.outputs, self.state = self.network(torch.from_numpy(features), self.state)
-        expected = self.model.arms, JOINTS, len(OUTPUTS)
+        expected = model.arms, JOINTS, len(OUTPUTS)
         if self.outputs.shape != expected:
             raise InputError(
                 f"expected the network's outputs as {expected}, got {tuple(self.outputs.shape)}"
             )
-        return self.outputs
-
-    def correct(self, outputs: np.ndarray, seen: Mask) -> Estimate:
-        """Apply `outputs` (arms, 5, outputs) to the inner filter's estimate."""
-        estimate = self.angle, self.speed, self.w
-        known = self.model.course, self.model.dt, self.knots, self._memory
-        filtered = self.inner.innovation, self._filtered
-        if not correct(*known, outputs, seen, *filtered, estimate, self.trust):
+        # A network in training keeps full trust: it must meet its mistakes to learn from them.
+        known = model.course, model.dt, self.knots, self._memory, self.outputs.detach().numpy()
+        if not correct(*known, *evidence, estimate, self.trust, not learning):
             raise NotFiniteError("the network's outputs hold a NaN or an infinity")
-        self.innovation = self._memory["miss"]
         return Estimate(*estimate)
-
-
-class NotFiniteError(InputError):
-    pass

@@ -75,8 +75,9 @@ def correct(
     filtered: tuple[Floats, Floats, Floats],
     estimate: tuple[Floats, Floats, Floats],
     trust: Floats,
+    wary: bool,
 ) -> bool:
-    """Fill `estimate` and `trust` from the `filtered` estimate; false if an output is not finite."""
+    """Fill `estimate` and `trust` from the `filtered` estimate; false on a NaN."""
     change = np.empty(len(_UNIT))
     for arm in range(len(course)):
         for j in range(JOINTS):
@@ -85,7 +86,9 @@ def correct(
                     return False
                 change[i] = _correction(outputs[arm, j, i], i)[0]
             kept, angle, speed = memory[arm, j], filtered[0][arm, j], filtered[1][arm, j]
-            share = trust[arm, j] = _trust(kept.squares, kept.miss, innovation[arm, j], dt)
+            if wary:
+                trust[arm, j] = _trust(kept.squares, kept.miss, innovation[arm, j], dt)
+            share = trust[arm, j]
             if seen[arm, j]:
                 angle = kept.reading + clip(angle - kept.reading, TICK / 2)
             kept.angle, kept.speed = angle + change[_ANGLE], speed + change[_SPEED]

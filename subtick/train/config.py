@@ -8,17 +8,31 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 from subtick.arm.ticks import MAX_RATE_HZ, MIN_RATE_HZ
 from subtick.errors import explain
 from subtick.files import check_version, read_toml
+from subtick.plugins import is_class_name
 
 FORMAT_VERSION = 1
 
 Rate = Annotated[float, Field(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)]
 
 
+class LogSource(BaseModel):
+    """Logs of one arm, and the options of `subtick fit` that it takes to read them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    paths: list[str]
+    constants: str | None = None  # fitted to that arm; by default, the run's own
+    side: str | None = None
+    unit: str | None = None
+    calibration: str | None = None
+    episodes: str | None = None
+
+
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     version: int = FORMAT_VERSION
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
     # What is trained.
     network: str = "recurrent"  # or module:Class
@@ -28,19 +42,32 @@ class Config(BaseModel):
 
     # What it is trained for.
     constants: str | None = None  # a name or a file; by default, the built-in and random ones
-    rates_hz: list[Rate] = Field([30.0], min_length=1)  # the first gets most of the updates
-    breadth: float = Field(0.4, ge=0, le=1)  # share of arms that differ from the suites' in form
+    rates_hz: list[Rate] = Field(default=[30.0], min_length=1)  # the first gets most of the updates
+    breadth: float = Field(
+        default=0.4, ge=0, le=1
+    )  # share of arms that differ from the suites' in form
+    logs: list[LogSource] = []  # real readings to forecast as well
+    log_share: float = Field(default=0.08, ge=0, le=1)  # of the updates, if there are logs
 
     # How.
-    updates: int = Field(12_000, ge=1, le=10_000_000)
-    arms: int = Field(32, ge=1, le=4096)  # in an update at 30 Hz
-    window: int = Field(24, ge=8, le=190)  # steps in an update at 30 Hz; gradients stop there
-    learning_rate: float = Field(3e-3, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    jitter_weight: float = Field(0.01, ge=0)  # this and the next two stand against tracking's 1
-    angle_weight: float = Field(1.0, ge=0)
-    forecast_weight: float = Field(0.3, ge=0)
-    validate_every: int = Field(500, ge=1)  # updates; a checkpoint is saved as often
+    start_from: str | None = None  # a checkpoint of the same network, for the first weights
+    updates: int = Field(default=8000, ge=1, le=10_000_000)
+    arms: int = Field(default=32, ge=1, le=4096)  # in an update at 30 Hz
+    window: int = Field(
+        default=24, ge=8, le=150
+    )  # steps in an update at 30 Hz; gradients end there
+    learning_rate: float = Field(default=8e-3, gt=0)  # falls to zero along a line
+    weight_decay: float = Field(default=0.01, ge=0)
+    max_gradient: float = Field(default=1.0, gt=0)
+    angle_weight: float = Field(default=1.0, ge=0)
+    forecast_weight: float = Field(default=1.0, ge=0)
+    tracking_weight: float = Field(default=0.2, ge=0)
+    jitter_weight: float = Field(default=0.002, ge=0)
+    validate_every: int = Field(default=500, ge=1)  # updates at most; checkpoints come as often
+
+    def observer_name(self, out: Path) -> str:
+        """What to call the trained observer in a controller's name."""
+        return f"{self.network}@{out}" if is_class_name(self.network) else str(out)
 
     @classmethod
     def load(cls, path: Path | None = None, **flags: Any) -> "Config":

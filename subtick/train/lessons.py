@@ -1,7 +1,9 @@
-"""Closed-loop lessons: run the real planner and plant, and give the loss a linear backward pass.
+"""Lessons: a window of steps with the real planner and plant, or of a log, and its loss.
 
-Every quantity in the loss is its true value plus `slope · (outputs − outputs.detach())`: the
-second term is zero, but carries the gradient.
+Most of the loss asks the network to be a good observer: to know the angle, and to make the model
+forecast it. Closed-loop data keeps that true of the goals that its own estimates lead to. The
+tracking error gives a much noisier gradient, so it has less weight, and none on holds, where a
+stuck joint does not answer as the linear slopes promise.
 """
 
 from collections.abc import Iterator
@@ -11,64 +13,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from subtick.arm.ticks import GOAL_REACH, MRAD, TICK, Floats
+from subtick.arm.ticks import GOAL_REACH, TICK, Ticks
 from subtick.baselines.controller import Controller
-from subtick.baselines.forecast import Forecaster
+from subtick.baselines.forecast import FORECAST_S, Forecaster
 from subtick.baselines.mpc import Mpc
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
-from subtick.learned.observer import LearnedObserver
-from subtick.learned.outputs import pull_back
+from subtick.eval.replay import Reel
 from subtick.train.config import Config
-from subtick.train.sensitivity import angle_slopes, forecast_slopes, goal_slopes
+from subtick.train.sensitivity import LinearLoop, forecast_slopes
+from subtick.train.tape import Tape, in_mrad
 
+_AHEAD_S = (FORECAST_S / 3, FORECAST_S * 2 / 3, FORECAST_S)
 _DROPPED_READS = 0.004  # share of steps
+_MOVING = 0.02  # rad/s of the target, from which the tracking error has its full gradient
+KNEE = 10
 
 
 class Lesson(NamedTuple):
-    """One window of steps: its loss, and what to log of it."""
-
     loss: Tensor
     arm_steps: int
-    figures: dict[str, float]
+    figures: dict[str, float]  # for TensorBoard
 
 
-class Tape:
-    """A window's network outputs, with the slopes by them of a few quantities."""
+def _soft_rms(errors: Tensor, floor: float) -> Tensor:
+    """The mean over arms of each one's RMS in (steps, arms, 5), in which no hard arm rules.
 
-    def __init__(self, controller: Controller, slopes: list[Floats]) -> None:
-        """Each of `slopes` is (arms, 5, 2 + steps), by the estimate's angle, speed and w."""
-        self.observer = cast(LearnedObserver, controller.observer)
-        self._slopes = np.stack(slopes, axis=2) / MRAD
-        self._outputs: list[Tensor] = []
-        self._pulled: list[np.ndarray] = []
-
-    def record(self) -> None:
-        observer, outputs = self.observer, self.observer.outputs
-        self._outputs.append(outputs)
-        course, values = observer.model.course, outputs.detach().numpy()
-        self._pulled.append(pull_back(course, observer.knots, values, self._slopes))
-
-    def cut(self) -> tuple[Tensor, ...]:
-        """End the window. Returns each quantity's carrier of gradient, (steps, arms, 5) in mrad."""
-        outputs, pulled = torch.stack(self._outputs), torch.from_numpy(np.array(self._pulled))
-        self._outputs, self._pulled = [], []
-        self.observer.change_state(Tensor.detach)
-        return (pulled * (outputs - outputs.detach())[..., None, :]).sum(-1).unbind(-1)
+    It is quadratic below `floor`, and logarithmic far above it.
+    """
+    each, knee = (errors.square().mean(dim=(0, 2)) + floor**2).sqrt(), KNEE * floor
+    return knee * (each / knee).log1p().mean()
 
 
-def in_mrad(rows: list[Floats]) -> Tensor:
-    return torch.from_numpy((np.array(rows) / MRAD).astype(np.float32))
-
-
-def soft_rms(errors: Tensor, floor: float) -> Tensor:
-    """The mean over arms of each one's RMS in (steps, arms, 5), so that no hard arm rules."""
-    return (errors.square().mean(dim=(0, 2)) + floor**2).sqrt().mean()
-
-
-def forecast_loss(errors: Tensor, carrier: Tensor, lead: int) -> Tensor:
-    """`errors` come `lead` − 1 steps after the estimates that `carrier` belongs to."""
-    return soft_rms(errors[lead - 1 :] + carrier[: len(carrier) - lead + 1], 0.3)
+def _forecast_loss(
+    misses: list, carriers: Tensor, forecasters: list[Forecaster], counts: Tensor | None = None
+) -> Tensor:
+    """A miss (steps, forecasters, arms, 5) shows `lead` − 1 steps after the estimate it is from."""
+    losses = []
+    for miss, carrier, each in zip(in_mrad(misses).unbind(1), carriers, forecasters, strict=True):
+        late = each.lead - 1
+        errors = miss[late:] + carrier[: len(carrier) - late]
+        losses.append(_soft_rms(errors if counts is None else errors * counts[late:], 0.3))
+    return torch.stack(losses).mean()
 
 
 def closed_loop_lessons(
@@ -80,16 +66,18 @@ def closed_loop_lessons(
     rng: np.random.Generator,
 ) -> Iterator[Lesson]:
     """Fly `episodes` to their end, `window` steps a lesson, with `rows` of preview."""
-    sim, forecaster = Simulation(episodes), Forecaster(episodes.dt)
+    sim, forecasters = Simulation(episodes), [Forecaster(episodes.dt, s) for s in _AHEAD_S]
     wanted = controller.step(sim.reading, sim.preview(rows))
     model, planner = controller.model, cast(Mpc, controller.planner)
-    by_angle = np.broadcast_to(np.eye(2 + model.steps)[0], (*sim.angle.shape, 2 + model.steps))
-    by_goal = goal_slopes(model, planner.settings._asdict())
-    tape = Tape(controller, [by_goal, by_angle, forecast_slopes(model)])
-    response = torch.from_numpy(angle_slopes(model, window).astype(np.float32))
+    loop = LinearLoop(model, planner.settings._asdict())
+    leads = [0, *(each.lead for each in forecasters)]
+    tape = Tape(controller, [loop.goal_slopes(), *(forecast_slopes(model, n) for n in leads)])
+    responses = torch.from_numpy(loop.responses(window).astype(np.float32))
+    targets = episodes.targets.transpose(1, 0, 2)
+    moving = torch.from_numpy(np.abs(np.diff(targets, axis=0)) / episodes.dt / _MOVING).float()
 
     for start in range(0, episodes.steps - window + 1, window):
-        error, offset, misjudged, misforecast, free = [], [], [], [], []
+        error, offset, misjudged, misses, free = [], [], [], [], []
         for k in range(start, start + window):
             if k:
                 reading = None if rng.random() < _DROPPED_READS else sim.reading
@@ -99,24 +87,48 @@ def closed_loop_lessons(
             free.append(~planner.gate.overrode & (np.abs(wanted - sim.reading) < GOAL_REACH))
             sim.step(wanted)
             sent = sim.goal * TICK
-            error.append(sim.angle - episodes.targets[:, k + 1])
-            offset.append(sent - episodes.targets[:, k])
-            misforecast.append(forecaster.add(model, controller.estimate, sent) - sim.angle)
+            error.append(sim.angle - targets[k + 1])
+            offset.append(sent - targets[k])
+            misses.append(
+                [f.add(model, controller.estimate, sent) - sim.angle for f in forecasters]
+            )
 
-        goal, angle, forecast = tape.cut()
+        carriers = tape.cut()
         # Where the gate or a limit overrode the goal, the network had no say in it.
-        goal = goal * torch.from_numpy(np.array(free))
-        errors = in_mrad(error) + torch.einsum("ajts,saj->taj", response, goal)
-        # Errors in the lead-in are not scored; the estimate is taught there all the same.
-        scored = torch.arange(start, start + window)[:, None, None] >= episodes.lead_in - 2
+        nudge = carriers[0] * torch.from_numpy(np.array(free))
+        angle, goal = torch.einsum("rajts,saj->rtaj", responses, nudge)
+        angle = angle * moving[start : start + window].clamp(max=1)
         terms = {
-            "tracking": soft_rms(errors * scored, 0.2),
-            "jitter": soft_rms((in_mrad(offset) + goal).diff(dim=0), 3.0),
-            "angle": soft_rms(in_mrad(misjudged) + angle, 0.1),
-            "forecast": forecast_loss(in_mrad(misforecast), forecast, forecaster.lead),
+            "tracking": _soft_rms(in_mrad(error) + angle, 0.2),
+            "jitter": _soft_rms((in_mrad(offset) + goal).diff(dim=0), 3.0),
+            "angle": _soft_rms(in_mrad(misjudged) + carriers[1], 0.1),
+            "forecast": _forecast_loss(misses, carriers[2:], forecasters),
         }
-        loss = terms["tracking"] + config.jitter_weight * terms["jitter"]
-        loss = loss + config.angle_weight * terms["angle"]
-        loss = loss + config.forecast_weight * terms["forecast"]
+        loss = torch.stack(
+            [getattr(config, f"{name}_weight") * terms[name] for name in terms]
+        ).sum()
         figures = {f"loss/{name}": term.item() for name, term in terms.items()}
         yield Lesson(loss, window * len(episodes), figures)
+
+
+def log_lessons(
+    controller: Controller, reel: Reel, starts: Ticks, config: Config, window: int, windows: int
+) -> Iterator[Lesson]:
+    """Follow a log from each of the rows `starts`. It has no truth, so readings are forecast."""
+    forecasters, misses, counts = [Forecaster(reel.dt, s) for s in _AHEAD_S], [], []
+    for k, rows in enumerate(reel.play(controller, starts, window * windows)):
+        model, estimate = controller.model, controller.estimate
+        if k == 0:
+            tape = Tape(controller, [forecast_slopes(model, each.lead) for each in forecasters])
+        tape.record()
+        reading, measured = reel.after(rows)
+        misses.append([f.add(model, estimate, reel.goal[rows]) - reading for f in forecasters])
+        counts.append(measured[:, None])
+        if len(misses) == window:
+            loss = _forecast_loss(
+                misses, tape.cut(), forecasters, torch.from_numpy(np.array(counts))
+            )
+            misses, counts = [], []
+            if k >= window:  # the first window starts in mid-motion, as if at rest
+                figures = {"loss/log_forecast": loss.item()}
+                yield Lesson(config.forecast_weight * loss, window * len(rows), figures)

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subtick.arm.constants import CONSTANTS, MAX_DEAD_TIME_S
-from subtick.arm.servo import EFFECTS, plain_servos
+from subtick.arm.constants import BUILT_IN, MAX_DEAD_TIME_S, as_records
+from subtick.arm.links import ROTOR_INERTIA
+from subtick.arm.servo import plain_servos
 from subtick.arm.ticks import JOINTS, Floats, Records
 
 
@@ -49,8 +50,8 @@ CORE = (
     Parameter("sigma", 1000, 20, 5000, 3, 0.35, log=True),
 )
 EXTRA = (
-    Parameter("rotor_inertia", EFFECTS["rotor_inertia"], 0.002, 0.2, 1.8, 0.25, log=True),
-    Parameter("stribeck_speed", EFFECTS["stribeck_speed"], 0.01, 1, 1.8, 0.4, log=True),
+    Parameter("rotor_inertia", ROTOR_INERTIA, 0.002, 0.2, 1.8, 0.25, log=True),
+    Parameter("stribeck_speed", 0.05, 0.01, 1, 1.8, 0.4, log=True),
 )
 PARAMETERS = CORE + EXTRA  # a point is (5, len(CORE)), or (5, len(PARAMETERS)) with the extras
 
@@ -70,7 +71,7 @@ def to_values(points: Floats) -> dict[str, Floats]:
 
 def to_servos(points: Floats) -> Records:
     """`SERVO` records (…, 5) from points (…, 5, parameters)."""
-    servos = plain_servos(np.zeros(points.shape[:-1], CONSTANTS))
+    servos = plain_servos(np.broadcast_to(as_records(BUILT_IN["so101"]), points.shape[:-1]))
     for name, value in to_values(points).items():
         servos[name] = value
     return servos

@@ -1,0 +1,33 @@
+"""Options and output that several commands share."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+CONSTANTS_HELP = "Servo constants: study, so101, sticky, or a file from `subtick fit`."
+
+Constants = Annotated[str | None, typer.Option(metavar="NAME|FILE", help=CONSTANTS_HELP)]
+Rate = Annotated[float, typer.Option(metavar="HZ", help="Control rate, 20 to 120.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, alone on stdout.")]
+
+
+def names(text: str) -> list[str]:
+    """The names in a comma-separated list."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def progress_bar() -> "Progress":
+    """On stderr, gone once it is done, and silent where stderr is not a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal)

@@ -1,0 +1,84 @@
+"""`subtick train`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from subtick.cli import log_options
+from subtick.cli.options import Constants, progress_bar
+
+
+def train(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder; must be new.")],
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A TOML config, which flags override.")
+    ] = None,
+    network: Annotated[
+        str | None, typer.Option(metavar="module:Class", help="Your own torch.nn.Module.")
+    ] = None,
+    filter: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ekf|kalman|alphabeta",
+            help="What the network corrects. With alphabeta, it is the only disturbance filter.",
+        ),
+    ] = None,
+    updates: int | None = None,
+    seed: int | None = None,
+    constants: Constants = None,
+    rate: Annotated[
+        list[float] | None, typer.Option(metavar="HZ", help="A rate to serve; may repeat.")
+    ] = None,
+    start_from: Annotated[
+        str | None, typer.Option(metavar="CHECKPOINT", help="First weights, such as hybrid.")
+    ] = None,
+    logs: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="LOG", help="Also learn to forecast these logs; needs --constants."),
+    ] = None,
+    side: log_options.Side = None,
+    unit: log_options.Unit = None,
+    calibration: log_options.CalibrationFile = None,
+    episodes: log_options.Episodes = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+) -> None:
+    """Train an observer in closed loop. Watch it with `tensorboard --logdir DIR`."""
+    from subtick.train import loop
+    from subtick.train.config import Config
+    from subtick.train.run_folder import RunFolder
+
+    folder = RunFolder(out)
+    if resume and not config and folder.config.exists():
+        config = folder.config
+    reading = {"side": side, "unit": unit, "episodes": episodes}
+    reading["calibration"] = str(calibration) if calibration else None
+    chosen = Config.load(
+        config,
+        network=network,
+        filter=filter,
+        updates=updates,
+        seed=seed,
+        constants=constants,
+        rates_hz=rate,
+        start_from=start_from,
+        logs=[{"paths": list(map(str, logs)), **reading}] if logs else None,
+    )
+    with progress_bar() as bar:
+        task, last = bar.add_task("Training", total=chosen.updates), [0.0]
+
+        def show(progress: loop.Progress) -> None:
+            bar.update(task, completed=progress.update)
+            if progress.rms_mrad != last[0]:
+                last[0] = progress.rms_mrad
+                print(progress.describe(), file=sys.stderr)
+
+        try:
+            progress = loop.train(chosen, out, resume, show)
+        except KeyboardInterrupt:
+            print(f"Stopped. Continue with: subtick train --resume --out {out}", file=sys.stderr)
+            raise
+    ratio = progress.mpca_mrad / progress.best_mrad
+    print(f"Wrote {folder.best}: {progress.best_mrad:.3f} mrad, {ratio:.2f} times below mpca.")
+    print(f"Score it with: subtick bench --controllers mpca,mpc+{chosen.observer_name(out)}")

@@ -1,0 +1,63 @@
+"""The folder of a training run: what it was told, what it ran on, and where it stands."""
+
+import json
+import platform
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from subtick.arm.constants import load_constants
+from subtick.errors import InputError
+from subtick.files import write_whole
+from subtick.learned.checkpoint import FILE_NAME
+from subtick.train.config import Config
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("subtick", "torch", "numpy", "numba", "mujoco", "stable-baselines3")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.record = path / "run.json"
+        self.best = path / FILE_NAME
+        self.latest = path / "resume.safetensors"
+
+    def check(self, config: Config, resume: bool) -> None:
+        """Refuse a folder that holds anything but the run to be resumed."""
+        if not self.path.exists() or not any(self.path.iterdir()):
+            return
+        if not resume or not self.config.exists():
+            raise InputError(
+                f"{self.path} is not empty; choose another --out"
+                + (", or continue its run with --resume" if self.config.exists() else "")
+            )
+        before, now = Config.load(self.config).model_dump(), config.model_dump()
+        if changed := [name for name in now if name != "updates" and now[name] != before[name]]:
+            raise InputError(
+                f"the run in {self.path} cannot be resumed with another {', '.join(changed)}; "
+                "only --updates may change"
+            )
+
+    def begin(self, config: Config) -> dict[str, Any]:
+        """Write the config and the record of the run; returns the record, for its checkpoints."""
+        constants = load_constants(config.constants) if config.constants else ()
+        record = {
+            "version": FORMAT_VERSION,
+            "config": config.model_dump(mode="json"),
+            "constants": [joint.model_dump() for joint in constants],
+            "versions": {"python": platform.python_version(), **dict(map(_installed, _LIBRARIES))},
+        }
+        write_whole(self.config, tomlkit.dumps(config.model_dump(mode="json", exclude_none=True)))
+        write_whole(self.record, json.dumps(record, indent=2))
+        return record
+
+
+def _installed(library: str) -> tuple[str, str]:
+    try:
+        return library, version(library)
+    except PackageNotFoundError:
+        return library, "not installed"
