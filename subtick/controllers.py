@@ -16,7 +16,7 @@ from subtick.baselines.mpc import Mpc
 from subtick.baselines.observer import AlphaBeta, Estimate, Observer, Raw, WHat
 from subtick.baselines.planner import Direct, Inverse, Pi, Planner
 from subtick.baselines.policy import ReferencePolicy
-from subtick.baselines.settings import Tuned, Values, shipped_settings
+from subtick.baselines.settings import REPLAY, Tuned, Values, shipped_settings
 from subtick.baselines.solve import Solve
 from subtick.errors import InputError
 from subtick.plugins import import_class, is_class_name
@@ -63,7 +63,7 @@ def make_controller(
     """
     dt, constants = period(rate_hz), load_constants(constants)
     planner, observer = split_name(name)
-    planner_class = find_planner(planner)
+    planner_class = Direct if planner == REPLAY else find_planner(planner)
     planner_values, observer_values = settings_for(name, constants, rate_hz, settings)
     make_observer: MakeObserver
     if observer_class := find_classical_observer(observer):

@@ -13,6 +13,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command line prints it alone."""
 
 
+class UntrainedRateError(InputError):
+    """A network was asked to run at a rate that it was not trained for."""
+
+
 def look_up(table: Mapping[str, T], name: str, kind: str) -> T:
     """`table[name]`, or an error that lists the choices."""
     if name not in table:

@@ -27,7 +27,7 @@ def write_whole(path: Path, content: bytes | str) -> None:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    require_within(f"{path}: the size in bytes", path.stat().st_size, 1, MAX_TOML_BYTES)
+    check_size(path, MAX_TOML_BYTES)
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
@@ -43,3 +43,9 @@ def check_version(source: object, found: object, newest: int) -> None:
             f"{source} has format version {found}, and this subtick reads up to {newest}; "
             "upgrade subtick"
         )
+
+
+def check_size(path: Path, most_bytes: int) -> None:
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty")
+    require_within(f"{path}: the size in bytes", path.stat().st_size, 1, most_bytes)

@@ -27,7 +27,9 @@ def kernel(function: F) -> F:
     numba notices a change only in a kernel's own file, so the cache folder is named after
     everything that the kernel may call.
     """
-    callees = [each for each in function.__globals__.values() if numba.extending.is_jitted(each)]
+    callees: list[Any] = [
+        each for each in function.__globals__.values() if numba.extending.is_jitted(each)
+    ]
     folders = {Path(inspect.getfile(inspect.unwrap(each))).parent for each in (function, *callees)}
     digest = _digest(frozenset(folders))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("subtick")

@@ -24,6 +24,11 @@ _INVERSE_ROTATION = ROTATION.transpose(0, 2, 1).copy()
 
 
 @inline
+def five(values: Floats) -> Five:
+    return values[0], values[1], values[2], values[3], values[4]
+
+
+@inline
 def cos_and_sin(q: Floats) -> tuple[Five, Five]:
     cos = math.cos(q[0]), math.cos(q[1]), math.cos(q[2]), math.cos(q[3]), math.cos(q[4])
     sin = math.sin(q[0]), math.sin(q[1]), math.sin(q[2]), math.sin(q[3]), math.sin(q[4])

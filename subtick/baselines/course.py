@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from subtick.arm.dynamics import cos_and_sin, holding_torques
+from subtick.arm.dynamics import cos_and_sin, five, holding_torques, link_torques
+from subtick.arm.links import GRAVITY
 from subtick.arm.servo import clip, friction_limit
 from subtick.arm.ticks import JOINTS, Floats, Records
 from subtick.jit import inline, kernel
@@ -23,7 +24,7 @@ COURSE = np.dtype(
         ("sag", float),
         ("payload_sag", float),  # per kg in the gripper
         ("friction", float),
-        ("load", float),  # −sag − friction
+        ("load", float),  # −sag − friction − what the other joints' motion takes
         ("effort", float),  # what the motor must give to stay on the target
     ]
 )
@@ -45,30 +46,34 @@ def error_shapes(step: Any) -> tuple[float, float, float, float, float]:
 @kernel
 def chart_course(joints: Records, path: Floats, now: int, dt: float, course: Records) -> None:
     """Fill `course` from `path` (arms, 5, rows) in rad, whose row `now` is the present target."""
-    middle = np.empty(JOINTS)
+    middle, speed, accel = np.empty((3, JOINTS))
     for arm in range(len(joints)):
         for k in range(-1, course.shape[2] - 1):
             row = now + k
             for j in range(JOINTS):
-                middle[j] = (path[arm, j, row] + path[arm, j, row + 1]) / 2
-            cos, sin = cos_and_sin(middle)
-            bare, laden = holding_torques(cos, sin, 0.0), holding_torques(cos, sin, 1.0)
-            for j in range(JOINTS):
                 step, start, end = course[arm, j, k], path[arm, j, row], path[arm, j, row + 1]
                 bend = path[arm, j, row + 2] - end - start + path[arm, j, row - 1]
-                step.target, step.speed, step.accel = (
-                    start,
+                middle[j], speed[j], accel[j] = (
+                    (start + end) / 2,
                     (end - start) / dt,
-                    bend / (2 * dt * dt),
+                    bend / (2 * dt**2),
                 )
-                _demand(joints[arm, j], step, bare[j], laden[j] - bare[j], dt)
+                step.target, step.speed, step.accel = start, speed[j], accel[j]
+            cos, sin = cos_and_sin(middle)
+            bare, laden = holding_torques(cos, sin, 0.0), holding_torques(cos, sin, 1.0)
+            links = link_torques(cos, sin, five(speed), five(accel), 0.0, GRAVITY)
+            for j in range(JOINTS):
+                _demand(
+                    joints[arm, j], course[arm, j, k], links[j], bare[j], laden[j] - bare[j], dt
+                )
 
 
 @inline
-def _demand(joint: Any, step: Any, gravity: float, gravity_per_kg: float, dt: float) -> None:
+def _demand(joint: Any, step: Any, links: float, gravity: float, per_kg: float, dt: float) -> None:
+    """Fill in the torques of `step`, given those in N·m that move the links and that hold them."""
     # A step in which the target turns round has friction each way for part of the time.
     step.direction = clip(step.speed / (_CREEP + abs(step.accel) * dt / 2), 1.0)
-    moving = gravity + joint.damping * step.speed + joint.inertia * joint.kp * step.accel
+    moving = links + joint.damping * step.speed + joint.rotor_inertia * step.accel
     friction, slip = 0.0, step.speed / joint.stribeck_speed
     step.sticking = step.direction / (1 + slip * slip)
     # Friction grows with the motor's torque, which includes friction.
@@ -76,6 +81,6 @@ def _demand(joint: Any, step: Any, gravity: float, gravity_per_kg: float, dt: fl
         friction = step.direction * friction_limit(
             joint.dry, joint.load_share, joint.stiction, moving + friction, gravity, slip
         )
-    step.sag, step.payload_sag = gravity / joint.kp, gravity_per_kg / joint.kp
+    step.sag, step.payload_sag = gravity / joint.kp, per_kg / joint.kp
     step.friction, step.effort = friction / joint.kp, (moving + friction) / joint.kp
-    step.load = -step.sag - step.friction
+    step.load = joint.lag * step.speed + joint.inertia * step.accel - step.effort

@@ -2,7 +2,8 @@
 
     a·q̈ + lag·q̇ = deadband(goal(t − dead time) − q) − sag − friction + w
 
-Torques are in goal units: divided by kp, so in rad. Sag and friction are taken along the target.
+Torques are in goal units: divided by kp, so in rad. Sag and friction are taken along the target,
+and so is the small torque of the other joints' motion, which the code counts with them.
 """
 
 from typing import Any

@@ -1,5 +1,6 @@
 """Settings of planners and observers: how they are declared, checked and stored."""
 
+import functools
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
@@ -13,6 +14,7 @@ from subtick.files import check_version, read_toml, write_whole
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("tuned")
+REPLAY = "replay"  # stands for the planner where an observer was tuned on logs
 
 Values = dict[str, float]
 
@@ -81,12 +83,17 @@ class Tuned(BaseModel):
         return float(apart + 3 * abs(np.log(rate_hz / self.rate_hz)))
 
 
+@functools.cache
+def _shipped() -> list[Tuned]:
+    return [Tuned.read(path) for path in sorted(SHIPPED.glob("*.toml"))]
+
+
 def shipped_settings(
     planner: str, observer: str, constants: Constants, rate_hz: float
 ) -> tuple[Values, Values]:
     """The settings of a planner and an observer from the nearest tuning, joint if possible."""
     tunings = sorted(
-        map(Tuned.read, sorted(SHIPPED.glob("*.toml"))),
+        (tuned for tuned in _shipped() if (tuned.planner == REPLAY) == (planner == REPLAY)),
         key=lambda tuned: (
             (tuned.planner, tuned.observer) != (planner, observer),
             tuned.distance(constants, rate_hz),

@@ -54,7 +54,7 @@ class SearchSettings(NamedTuple):
     smoothness: Annotated[float, Range(3e-5, 0.3)] = 0.01  # at 30 Hz; scaled by the rate squared
     closeness: Annotated[float, Range(3e-6, 0.01)] = 3e-4
     band_lead: Annotated[float, Range(0, 1)] = 0.7  # share of the band that the base plan crosses
-    worthwhile_ticks: Annotated[float, Range(0.3, 1.5)] = 1.5  # of error, for a reversal on a hold
+    worthwhile_ticks: Annotated[float, Range(0.15, 1.5)] = 1.5  # of error, for a reversal on a hold
 
 
 class Solve(Planner):

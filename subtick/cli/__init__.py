@@ -10,6 +10,7 @@ import typer
 from subtick.cli.bench import bench
 from subtick.cli.excite import excite
 from subtick.cli.fit import fit
+from subtick.cli.replay import replay
 from subtick.cli.train import train
 from subtick.cli.tune import tune
 from subtick.errors import InputError
@@ -24,6 +25,7 @@ app.command()(bench)
 app.command()(train)
 app.command()(tune)
 app.command()(fit)
+app.command()(replay)
 app.command()(excite)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from subtick.cli import log_options
-from subtick.cli.options import Constants, Json, Rate, names, print_json, progress_bar
+from subtick.cli.options import Constants, Json, Rate, Settings, names, print_json, progress_bar
 
 
 def bench(
@@ -31,9 +31,7 @@ def bench(
         typer.Option(metavar="S", help="Of the target; 0 is teleoperation.", show_default="full"),
     ] = None,
     constants: Constants = None,
-    settings: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="From `subtick tune`; may repeat.")
-    ] = None,
+    settings: Settings = None,
     against: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="For the ratios.", show_default="mpca, or the first"),

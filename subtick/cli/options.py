@@ -12,6 +12,9 @@ CONSTANTS_HELP = "Servo constants: study, so101, sticky, or a file from `subtick
 
 Constants = Annotated[str | None, typer.Option(metavar="NAME|FILE", help=CONSTANTS_HELP)]
 Rate = Annotated[float, typer.Option(metavar="HZ", help="Control rate, 20 to 120.")]
+Settings = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="From `subtick tune`; may repeat.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, alone on stdout.")]
 
 

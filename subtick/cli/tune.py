@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
+from subtick.cli import log_options
 from subtick.cli.options import Constants, Json, Rate, names, print_json, progress_bar
 from subtick.errors import InputError
 
 
 def tune(
-    controller: Annotated[str, typer.Argument(help="An alias, or PLANNER+OBSERVER.")] = "mpca",
+    controller: Annotated[
+        str | None,
+        typer.Argument(
+            help="A controller; with --logs, an observer.", show_default="mpca, or kalman"
+        ),
+    ] = None,
     constants: Constants = "so101",
     rate: Rate = 30,
     suites: Annotated[
@@ -19,13 +25,21 @@ def tune(
     trials: int = 200,
     episodes: Annotated[int, typer.Option(help="Validation episodes of each suite.")] = 96,
     seed: int = 0,
+    logs: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="LOG", help="Tune for `subtick replay`, on these logs; may repeat."),
+    ] = None,
+    side: log_options.Side = None,
+    unit: log_options.Unit = None,
+    calibration: log_options.CalibrationFile = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the settings here; must be new.")
     ] = None,
     json: Json = False,
 ) -> None:
     """Tune a classical controller on validation episodes."""
-    from subtick.train.tune import tune
+    from subtick.logs import read_logs
+    from subtick.train.tune import Search, tune, tune_on_logs
 
     if out and out.exists():
         raise InputError(f"{out} exists; remove it, or choose another --out")
@@ -35,9 +49,12 @@ def tune(
         def show(best_mrad: float) -> None:
             bar.update(task, advance=1, description=f"Best so far {best_mrad:.3f} mrad")
 
-        tuned = tune(
-            controller, constants or "so101", rate, names(suites), trials, episodes, seed, show
-        )
+        search = Search(constants or "so101", trials, seed, show)
+        if logs:
+            segments = read_logs(logs, side, unit, calibration).segments
+            tuned = tune_on_logs(controller or "kalman", search, segments)
+        else:
+            tuned = tune(controller or "mpca", search, rate, names(suites), episodes)
     if json:
         print_json(tuned.model_dump(mode="json"))
     else:

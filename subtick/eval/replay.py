@@ -1,84 +1,88 @@
-"""Replaying logs through an observer, to score its forecast of the readings 100 ms ahead.
+"""Scoring a model and observers on logs."""
 
-A log has no target, so gravity and friction are taken along the free run of the recorded goals.
-That uses no reading but the first, and an observer sees no more of it than the forecast spans.
-"""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from subtick.arm.constants import Constants
-from subtick.arm.ticks import JOINTS, TICK, Floats, Mask, Ticks, to_ticks
-from subtick.baselines.controller import Controller
+from subtick.arm.constants import ConstantsSource, load_constants
+from subtick.arm.ticks import JOINT_NAMES, MAX_RATE_HZ, MIN_RATE_HZ, MRAD, TICK, Floats
 from subtick.baselines.forecast import Forecaster
-from subtick.eval.free_run import servos_of, simulate, stops_of
+from subtick.baselines.settings import REPLAY
+from subtick.controllers import make_controller, split_name
+from subtick.errors import InputError, UntrainedRateError
+from subtick.eval.free_run import command_rms, free_run_rms, over_joints, rms
+from subtick.eval.reel import Reel, forecast_errors, make_reels
 from subtick.logs import Segment
 
-_PIECE_S = 20.0  # logs are cut into pieces, which are replayed side by side
-_WARM_UP_S = 1.0  # by which pieces overlap, since each starts as if at rest
-_PIECES_AT_ONCE = 256
+FORMAT_VERSION = 1
+_ALWAYS = ("kalman", "ekf", "learned")
+_NO_OBSERVER = "shifted_free_run"
 
 
-@dataclass(frozen=True)
-class Reel:
-    """Logs of one rate, end to end. Arrays have a row a step, and are in rad but for `reading`."""
+def score_logs(
+    segments: Sequence[Segment],
+    constants: ConstantsSource,
+    observers: Sequence[str] = (),
+    settings: Sequence[str] = (),
+) -> dict[str, Any]:
+    """The figures of `subtick replay`, in mrad."""
+    told, notes = load_constants(constants), []
+    reels = make_reels(told, segments)
+    forecasts = {_NO_OBSERVER: rms([_shifted_free_run_errors(reel) for reel in reels])}
+    for name in dict.fromkeys([*_ALWAYS, *observers]):
+        observer = split_name("learned")[1] if name == "learned" else name
+        rates = [float(np.clip(1 / reel.dt, MIN_RATE_HZ, MAX_RATE_HZ)) for reel in reels]
+        try:
+            controllers = [
+                make_controller(f"{REPLAY}+{observer}", told, r, settings) for r in rates
+            ]
+        except UntrainedRateError as error:
+            if name in observers:
+                raise
+            notes.append(f"{name} is left out: {error}")
+            continue
+        errors = list(map(forecast_errors, controllers, reels))
+        if not sum(map(len, errors)):
+            raise InputError("the logs are too short for a forecast of 100 ms")
+        forecasts[name] = rms(errors)
 
-    dt: float  # s
-    goal: Floats  # (rows, 5)
-    reading: Ticks  # (rows, 5)
-    measured: Mask  # (rows,)
-    free_run: Floats  # (rows, 5)
-    last_row: Ticks  # (rows,) of the segment that each row belongs to
-
-    def play(self, controller: Controller, starts: Ticks, steps: int) -> Iterator[Ticks]:
-        """Step an observer for each of `starts`; yields the rows (n,) that it has just seen."""
-        controller.reset()
-        ahead, ends = np.arange(Forecaster(self.dt).lead + 1), self.last_row[starts]
-        for k in range(steps):
-            rows = np.minimum(starts + k, ends)
-            preview = self.free_run[np.minimum(rows[:, None] + ahead, ends[:, None])]
-            controller.observe(self.reading[rows], preview, self.goal[rows - 1])
-            yield rows
-
-    def after(self, rows: Ticks) -> tuple[Floats, Mask]:
-        """The readings (n, 5) in rad that follow `rows`, and whether each was measured."""
-        after = np.minimum(rows + 1, self.last_row[rows])
-        return self.reading[after] * TICK, self.measured[after] & (after > rows)
-
-
-def make_reels(constants: Constants, segments: Sequence[Segment]) -> list[Reel]:
-    """One reel for each rate, to the nearest Hz."""
-    servos, stops, reels = servos_of(constants)[None], stops_of(constants), []
-    for rate in sorted({round(1 / each.dt) for each in segments}):
-        own = [each for each in segments if round(1 / each.dt) == rate]
-        lengths = [len(each.goal) for each in own]
-        reel = Reel(
-            dt=float(np.average([each.dt for each in own], weights=lengths)),
-            goal=np.concatenate([each.goal for each in own]),
-            reading=to_ticks(np.concatenate([each.reading for each in own])),
-            measured=np.concatenate([each.measured for each in own]),
-            free_run=np.concatenate([simulate(servos, stops, each)[..., 0] for each in own]),
-            last_row=np.repeat(np.cumsum(lengths) - 1, lengths),
-        )
-        reels.append(reel)
-    return reels
+    by_joint = {"command": command_rms(segments), "free_run": free_run_rms(told, segments)}
+    return {
+        "version": FORMAT_VERSION,
+        "kind": "replayed from logs",
+        "seconds": sum(each.duration for each in segments),
+        **{f"{name}_rms_mrad": over_joints(each) / MRAD for name, each in by_joint.items()},
+        "forecast_rms_mrad": {name: over_joints(each) / MRAD for name, each in forecasts.items()},
+        "joint_rms_mrad": {
+            name: dict(zip(JOINT_NAMES, (each / MRAD).tolist(), strict=True))
+            for name, each in (by_joint | forecasts).items()
+        },
+        "segments": [
+            {
+                "name": each.name,
+                "command_rms_mrad": over_joints(command_rms([each])) / MRAD,
+                "free_run_rms_mrad": over_joints(free_run_rms(told, [each])) / MRAD,
+            }
+            for each in segments
+        ],
+        "notes": notes,
+    }
 
 
-def forecast_errors(controller: Controller, reel: Reel) -> Floats:
-    """Forecast minus reading, (n, 5) in rad, at every measured row that has a forecast."""
-    piece, warm_up = round(_PIECE_S / reel.dt), round(_WARM_UP_S / reel.dt)
-    ends = np.unique(reel.last_row)
-    firsts = np.concatenate([[0], ends[:-1] + 1])
-    starts = np.concatenate([np.arange(a, b + 1, piece) for a, b in zip(firsts, ends, strict=True)])
-    errors = []
-    for batch in np.array_split(starts, -(-len(starts) // _PIECES_AT_ONCE)):
-        forecaster, opens_segment = Forecaster(reel.dt), np.isin(batch, firsts)
-        steps = min(piece + warm_up, (reel.last_row[batch] - batch).max())
-        for k, rows in enumerate(reel.play(controller, batch, steps)):
-            forecast = forecaster.add(controller.model, controller.estimate, reel.goal[rows])
-            reading, counts = reel.after(rows)
-            if k >= forecaster.lead - 1:
-                errors.append((forecast - reading)[counts & (opens_segment | (k >= warm_up))])
-    return np.concatenate(errors) if errors else np.empty((0, JOINTS))
+def _shifted_free_run_errors(reel: Reel) -> Floats:
+    """Of a yardstick without an observer: the last reading, plus the free run's move since."""
+    lead, residual = Forecaster(reel.dt).lead, reel.free_run - reel.reading * TICK
+    counts = reel.measured[lead:] & (reel.last_row[lead:] == reel.last_row[:-lead])
+    return (residual[lead:] - residual[:-lead])[counts]
+
+
+def describe(figures: dict[str, Any]) -> str:
+    rows = {
+        "goal minus reading": figures["command_rms_mrad"],
+        "free run of the model": figures["free_run_rms_mrad"],
+        **{f"100 ms ahead, {name}": rms for name, rms in figures["forecast_rms_mrad"].items()},
+    }
+    width = max(map(len, rows))
+    heading = f"RMS error against the readings, replayed from {figures['seconds']:.0f} s of logs:"
+    return "\n".join([heading, *(f"  {name:{width}} {rows[name]:8.2f} mrad" for name in rows)])

@@ -18,8 +18,8 @@ from subtick.baselines.ekf import Ekf
 from subtick.baselines.kalman import Kalman
 from subtick.baselines.model import JointModel
 from subtick.baselines.observer import AlphaBeta, Observer
-from subtick.errors import InputError, explain, require_within
-from subtick.files import check_version, write_whole
+from subtick.errors import InputError, UntrainedRateError, explain
+from subtick.files import check_size, check_version, write_whole
 from subtick.learned.features import FEATURES
 from subtick.learned.networks import Recurrent
 from subtick.learned.observer import LearnedObserver
@@ -78,7 +78,7 @@ class Checkpoint:
     def observer(self, rate_hz: float) -> Callable[[JointModel], LearnedObserver]:
         rates = self.design.rates_hz
         if all(abs(rate_hz / rate - 1) > 0.02 for rate in rates):
-            raise InputError(
+            raise UntrainedRateError(
                 f"this network was trained for a rate of {', '.join(f'{r:g}' for r in rates)} Hz, "
                 f"not {rate_hz:g}; use one of those, or run `subtick train --rate {rate_hz:g}`"
             )
@@ -154,7 +154,7 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], header: dict[str
 
 def read_tensors(path: Path, newest: int) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     """The header and the tensors of a file from `write_tensors`."""
-    require_within(f"{path}: the size in bytes", path.stat().st_size, 1, MAX_BYTES)
+    check_size(path, MAX_BYTES)
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = dict(json.loads((file.metadata() or {})["subtick"]))

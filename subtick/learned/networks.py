@@ -9,13 +9,14 @@ from subtick.learned.features import DT
 
 
 class Recurrent(nn.Module):
-    """One GRU for all five joints, told which joint it serves and what the others have seen."""
+    """One GRU for all five joints, told which joint it serves and what the others see."""
 
     def __init__(self, features: int, outputs: int, width: int = 64) -> None:
         super().__init__()
-        self.encode = nn.Linear(features, width, bias=False)
-        self.joint = nn.Parameter(torch.zeros(JOINTS, width))
-        self.arm = nn.Linear(width, width, bias=False)
+        self.encode = nn.Linear(features, 2 * width, bias=False)
+        self.joint = nn.Parameter(torch.zeros(JOINTS, 2 * width))
+        self.gather = nn.Linear(JOINTS * width, width // 2, bias=False)
+        self.spread = nn.Linear(width // 2, JOINTS * width, bias=False)
         self.cell = nn.GRUCell(width, width)
         self.mix = nn.Linear(2 * width, 2 * width)
         self.decode = nn.Linear(width, outputs)
@@ -24,12 +25,13 @@ class Recurrent(nn.Module):
 
     def forward(self, features: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
         """`features` (arms, 5, F) and `state` (arms, 5, width) to outputs (arms, 5, outputs)."""
+        seen = glu(self.encode(features) + self.joint)
         if state is None:
-            state = features.new_zeros(len(features), *self.joint.shape)
-        context = self.joint + self.arm(state.mean(dim=1, keepdim=True))
-        seen = silu(self.encode(features) + context)
+            state = torch.zeros_like(seen)
+        # A payload shows on three joints at once, and so is found a step sooner by all of them.
+        seen = seen + self.spread(silu(self.gather((seen + state).flatten(1)))).view_as(seen)
         stepped = self.cell(seen.flatten(0, 1), state.flatten(0, 1)).view_as(state)
-        # A shorter step moves the state less, so that its memory is in seconds at every rate.
+        # A shorter step moves the state less, so that its memory lasts about as long at every rate.
         pace = features[0, 0, DT].item() ** 0.5
         state = stepped if pace > 0.999 else torch.lerp(state, stepped, pace)
         return self.decode(glu(self.mix(torch.cat([seen, state], dim=-1)))), state

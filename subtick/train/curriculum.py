@@ -14,7 +14,7 @@ from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S
 from subtick.envs.training import training_episodes
 from subtick.errors import InputError
-from subtick.eval.replay import Reel, make_reels
+from subtick.eval.reel import Reel, make_reels
 from subtick.learned.checkpoint import Design
 from subtick.logs import read_logs
 from subtick.train.config import Config, LogSource

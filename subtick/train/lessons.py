@@ -19,7 +19,7 @@ from subtick.baselines.forecast import FORECAST_S, Forecaster
 from subtick.baselines.mpc import Mpc
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
-from subtick.eval.replay import Reel
+from subtick.eval.reel import Reel
 from subtick.train.config import Config
 from subtick.train.sensitivity import LinearLoop, forecast_slopes
 from subtick.train.tape import Tape, in_mrad
@@ -27,7 +27,6 @@ from subtick.train.tape import Tape, in_mrad
 _AHEAD_S = (FORECAST_S / 3, FORECAST_S * 2 / 3, FORECAST_S)
 _DROPPED_READS = 0.004  # share of steps
 _MOVING = 0.02  # rad/s of the target, from which the tracking error has its full gradient
-KNEE = 10
 
 
 class Lesson(NamedTuple):
@@ -41,7 +40,7 @@ def _soft_rms(errors: Tensor, floor: float) -> Tensor:
 
     It is quadratic below `floor`, and logarithmic far above it.
     """
-    each, knee = (errors.square().mean(dim=(0, 2)) + floor**2).sqrt(), KNEE * floor
+    each, knee = (errors.square().mean(dim=(0, 2)) + floor**2).sqrt(), 10 * floor
     return knee * (each / knee).log1p().mean()
 
 

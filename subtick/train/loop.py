@@ -60,7 +60,7 @@ def train(
     """Train into the folder `out`, whose `observer.safetensors` is the best by validation."""
     folder = RunFolder(out)
     folder.check(config, resume)
-    with _one_thread():
+    with _quick_torch():
         torch.manual_seed(config.seed)
         design = design_for(config)
         if folder.latest.exists():
@@ -178,11 +178,13 @@ class _Trainer:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
-    """Small networks run fastest on one thread, and give the same result on any core count."""
-    threads = torch.get_num_threads()
+def _quick_torch() -> Iterator[None]:
+    """Small networks run fastest on one thread, and in bfloat16 products where the CPU has them."""
+    threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
     torch.set_num_threads(1)
+    torch.set_float32_matmul_precision("medium")
     try:
         yield
     finally:
         torch.set_num_threads(threads)
+        torch.set_float32_matmul_precision(precision)

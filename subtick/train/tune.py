@@ -1,87 +1,121 @@
-"""Tuning a classical controller with Optuna, on validation episodes only."""
+"""Tuning classical controllers with Optuna: on validation episodes, or an observer on logs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import optuna
 
 from subtick.arm.constants import BUILT_IN, as_records, load_constants
-from subtick.arm.ticks import period
+from subtick.arm.ticks import MRAD
 from subtick.baselines.controller import Controller
-from subtick.baselines.settings import Tuned, Values, fill, ranges
-from subtick.controllers import find_classical_observer, find_planner, settings_for, split_name
+from subtick.baselines.planner import Direct, Planner
+from subtick.baselines.settings import REPLAY, Tuned, Values, fill, ranges, shipped_settings
+from subtick.controllers import find_classical_observer, find_planner, split_name
 from subtick.envs.draws import Draws
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, require_within
-from subtick.eval.metrics import Scores
+from subtick.eval.metrics import Scores, rms
+from subtick.eval.reel import forecast_errors, make_reels
 from subtick.eval.rollout import MAX_EPISODES, run_episodes
+from subtick.logs import Segment
 
 # A controller may not buy accuracy with wear. Both limits leave a margin for other episodes.
 MAX_JITTER_MRAD = 11.5
-MAX_REVERSALS_PER_S = 0.25
+MAX_REVERSALS_PER_S = 0.2
 
 _OWN_SUITES = {"study": ("nominal", "study"), "sticky": ("sticky",)}
 
 
-def tune(
-    name: str,
-    constants: str = "so101",
-    rate_hz: float = 30,
-    suites: Sequence[str] = (),
-    trials: int = 200,
-    episodes: int = 96,
-    seed: int = 0,
-    on_trial: Callable[[float], None] = lambda best_mrad: None,
-) -> Tuned:
-    """The settings with the least RMS error, as a geometric mean over `suites`.
+@dataclass(frozen=True)
+class Search:
+    """How to search. The first trial is the shipped settings, so the result is never worse."""
 
-    The first trial is the shipped settings, so the result is never worse than they are.
-    """
-    require_within("the number of trials", trials, 1, 100_000)
+    constants: str = "so101"
+    trials: int = 200
+    seed: int = 0
+    on_trial: Callable[[float], None] = lambda best_mrad: None
+
+
+def tune(
+    name: str, search: Search, rate_hz: float = 30, suites: Sequence[str] = (), episodes: int = 96
+) -> Tuned:
+    """The settings with the least RMS error, as a geometric mean over `suites`."""
     require_within("the number of episodes", episodes, 1, MAX_EPISODES)
+    suites = list(suites or _OWN_SUITES.get(search.constants, ("drift", "load")))
+    draws = Draws.of("validation", search.seed, np.arange(episodes))
+    batches = [get_suite(suite).draw(draws, rate_hz, search.constants) for suite in suites]
+
+    def judge(controller: Controller) -> tuple[float, float]:
+        scores = [Scores.of(run_episodes(controller, batch, "fast")) for batch in batches]
+        log_rms = float(np.mean([np.log(each.rms_mrad) for each in scores]))
+        return log_rms + _wear(scores, bool(batches[0].told["band"].any())), np.exp(log_rms)
+
     planner, observer = split_name(name)
-    planner_class, observer_class = find_planner(planner), find_classical_observer(observer)
+    return _optimise(planner, find_planner(planner), observer, search, rate_hz, suites, judge)
+
+
+def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> Tuned:
+    """The observer's settings with the best forecast on logs, for `subtick replay`.
+
+    The cost is the mean absolute error, so that a few violent moves do not decide it.
+    """
+    reels = make_reels(load_constants(search.constants), segments)
+    reel = max(reels, key=lambda each: len(each.goal))
+
+    def judge(controller: Controller) -> tuple[float, float]:
+        errors = forecast_errors(controller, reel) / MRAD
+        return float(np.abs(errors).mean()), rms(errors)
+
+    return _optimise(REPLAY, Direct, observer, search, 1 / reel.dt, [], judge)
+
+
+def _optimise(
+    planner: str,
+    planner_class: type[Planner],
+    observer: str,
+    search: Search,
+    rate_hz: float,
+    suites: list[str],
+    judge: Callable[[Controller], tuple[float, float]],
+) -> Tuned:
+    """`judge` gives a controller's cost and its RMS error in mrad."""
+    require_within("the number of trials", search.trials, 1, 100_000)
+    observer_class, told = find_classical_observer(observer), load_constants(search.constants)
     if observer_class is None:
         raise InputError(f"{observer} is a network: train it with `subtick train`")
     parts = {"planner": planner_class.Settings, "observer": observer_class.Settings}
     if not any(map(ranges, parts.values())):
-        raise InputError(f"{name} has no settings to tune")
-
-    told = load_constants(constants)
-    suites = list(suites or _OWN_SUITES.get(constants, ("drift", "load")))
-    draws = Draws.of("validation", seed, np.arange(episodes))
-    batches = [get_suite(suite).draw(draws, rate_hz, told) for suite in suites]
+        raise InputError(f"{planner}+{observer} has no settings to tune")
 
     def objective(trial: optuna.Trial) -> float:
         chosen = [_suggest(trial, part, settings) for part, settings in parts.items()]
-        controller = Controller(
-            partial(planner_class, settings=chosen[0]),
-            partial(observer_class, settings=chosen[1]),
-            as_records(told),
-            period(rate_hz),
+        make_planner = partial(planner_class, settings=chosen[0])
+        make_observer = partial(observer_class, settings=chosen[1])
+        cost, rms_mrad = judge(
+            Controller(make_planner, make_observer, as_records(told), 1 / rate_hz)
         )
-        scores = [Scores.of(run_episodes(controller, batch, "fast")) for batch in batches]
-        rms_mrad = float(np.exp(np.mean([np.log(each.rms_mrad) for each in scores])))
         trial.set_user_attr("result", (rms_mrad, *chosen))
-        has_band = any(joint.band for joint in told)
-        return float(np.log(rms_mrad) + _wear(scores, has_band))
+        return cost
+
+    def report(study: optuna.Study, trial: object) -> None:
+        search.on_trial(study.best_trial.user_attrs["result"][0])
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     # CMA-ES gets clearly further than TPE in the twenty settings of ekf.
-    sampler = optuna.samplers.CmaEsSampler(seed=seed, warn_independent_sampling=False)
+    sampler = optuna.samplers.CmaEsSampler(seed=search.seed, warn_independent_sampling=False)
     study = optuna.create_study(sampler=sampler)
-    study.enqueue_trial(_first_trial(parts, settings_for(name, told, rate_hz)))
-    report = lambda study, _: on_trial(study.best_trial.user_attrs["result"][0])  # noqa: E731
-    study.optimize(objective, trials, callbacks=[report])
+    study.enqueue_trial(_first_trial(parts, shipped_settings(planner, observer, told, rate_hz)))
+    study.optimize(objective, search.trials, callbacks=[report])
     rms_mrad, planner_settings, observer_settings = study.best_trial.user_attrs["result"]
     return Tuned(
         planner=planner,
         observer=observer,
-        rate_hz=rate_hz,
-        constants=constants if constants in BUILT_IN else told,
+        rate_hz=round(rate_hz, 2),
+        constants=search.constants if search.constants in BUILT_IN else told,
         suites=suites,
-        trials=trials,
+        trials=search.trials,
         validation_rms_mrad=round(rms_mrad, 4),
         planner_settings=planner_settings,
         observer_settings=observer_settings,

@@ -1,0 +1,97 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from subtick import InputError
+from subtick.learned.checkpoint import Checkpoint, read_tensors
+from subtick.train.config import Config
+from subtick.train.loop import DivergedError, train
+from subtick.train.soap import Soap
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SMALL = {"arms": 4, "constants": "so101", "network_args": {"width": 16}}
+
+
+def test_a_short_run_learns_and_logs(cli, tmp_path):
+    assert cli("train", "--updates", 150, "--constants", "so101", "--out", tmp_path)[0] == 0
+    events = EventAccumulator(str(tmp_path)).Reload()
+    ours, mpca = (events.Scalars(f"validation/rms_mrad{end}") for end in ("", "_mpca"))
+    assert min(event.value for event in ours) < min(0.9 * ours[0].value, mpca[0].value / 1.5)
+    wanted = {"loss/total", "train/arm_steps_per_s", "validation_load/jitter_mrad"}
+    assert wanted | {"validation_load/saturated_share"} <= set(events.Tags()["scalars"])
+    assert events.Tags()["images"] == ["validation/tracking"]
+    assert events.PluginTagToContent("hparams")
+    assert not any(path.is_dir() for path in tmp_path.iterdir())
+    best = Checkpoint.find(str(tmp_path)).training["validation"]["rms_mrad"]
+    assert best == pytest.approx(min(event.value for event in ours))
+    assert json.loads((tmp_path / "run.json").read_text())["versions"]["torch"] == torch.__version__
+
+
+def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
+    def interrupt(progress):
+        if progress.update == 35:
+            raise KeyboardInterrupt
+
+    config = Config(updates=50, rates_hz=[30, 60], **SMALL)
+    train(config, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path / "broken", show=interrupt)
+    assert "--resume" in cli("train", "--out", tmp_path / "broken")[2]
+    assert "another seed" in cli("train", "--resume", "--seed", 1, "--out", tmp_path / "broken")[2]
+    assert cli("train", "--resume", "--out", tmp_path / "broken")[0] == 0
+    for name in ("resume.safetensors", "observer.safetensors"):
+        whole, broken = (read_tensors(tmp_path / run / name, 1)[1] for run in ("whole", "broken"))
+        torch.testing.assert_close(whole, broken, rtol=0, atol=0)
+
+
+def test_a_diverged_run_says_why_and_keeps_its_best(tmp_path):
+    with pytest.raises(DivergedError, match=r"diverged at update \d+.*learning_rate"):
+        train(Config(updates=100, learning_rate=1e6, **SMALL), tmp_path)
+    assert Checkpoint.find(str(tmp_path)).training["validation"]["rms_mrad"] < 1.5
+
+
+@pytest.mark.parametrize("name", ["my_observer:Tiny", "linear:Linear", "learned_gain:LearnedGain"])
+def test_an_example_trains_and_is_scored_by_its_name(cli, tmp_path, monkeypatch, name):
+    shutil.copy(EXAMPLES / f"{name.split(':')[0]}.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    bench = "bench", "--controllers", f"mpca,mpc+{name}", "--episodes", 8, "--json"
+    assert "train one with" in cli(*bench)[2]
+    Path("c.toml").write_text('updates = 9999\nconstants = "so101"\narms = 8')
+    assert (
+        cli("train", "--config", "c.toml", "--network", name, "--updates", 20, "--out", "runs/a")[0]
+        == 0
+    )
+    assert json.loads(cli(*bench)[1])["results"][1]["ratio"] > 1.1
+
+
+def test_a_classical_observer_and_a_planner_plug_in(cli, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    names = "direct,classical:Lead,inv,inv+classical:Smooth"
+    output = cli("bench", "--controllers", names, "--suites", "load", "--episodes", 8, "--json")[1]
+    direct, lead, inv, smooth = (row["rms_mrad"] for row in json.loads(output)["results"])
+    assert direct > lead > inv > smooth
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("updats = 5", "updats"), ("rates_hz = [500]", "rates_hz"), ("version = 2", "upgrade")],
+)
+def test_a_bad_config_names_the_cause(tmp_path, text, cause):
+    (tmp_path / "c.toml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        Config.load(tmp_path / "c.toml")
+
+
+def test_soap_solves_an_ill_conditioned_least_squares_problem():
+    torch.manual_seed(0)
+    inputs = torch.randn(200, 6) @ torch.diag(torch.logspace(0, -2, 6)) @ torch.randn(6, 6).svd().U
+    truth, weight = torch.randn(3, 6), torch.zeros(3, 6, requires_grad=True)
+    optimiser = Soap([weight], weight_decay=0)
+    for update in range(500):
+        (inputs @ (weight - truth).T).square().mean().backward()
+        optimiser.step(0.1 * (1 - update / 500))
+    torch.testing.assert_close(weight.detach(), truth, rtol=0, atol=0.01)
