@@ -8,8 +8,9 @@ from subtick.jit import kernel
 EARLIER_TARGETS = 9  # rows kept from before now; enough for two spans at 120 Hz
 
 _SPAN_S = 1 / 30  # of a difference; over less, a rounded target is mostly noise
-_SPEED_LASTS_S = 0.4
-_ACCEL_LASTS_S = 0.02
+# Chosen on teleoperation, where the target is a hand on a leader arm.
+_SPEED_LASTS_S = 1.0
+_ACCEL_LASTS_S = 0.08
 
 
 @kernel

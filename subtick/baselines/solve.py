@@ -12,7 +12,16 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from subtick.arm.ticks import HORIZON_S, JOINTS, MAX_RATE_HZ, TICK, Floats, Mask, Records
+from subtick.arm.ticks import (
+    GOAL_REACH,
+    HORIZON_S,
+    JOINTS,
+    MAX_RATE_HZ,
+    TICK,
+    Floats,
+    Mask,
+    Records,
+)
 from subtick.baselines.course import side
 from subtick.baselines.gate import ReversalGate
 from subtick.baselines.model import JointModel, advance
@@ -105,6 +114,31 @@ def pose_problem(
     for k in range(1, p.horizon + 1):
         p.load[k] = course[delay + k - 1].load + w[delay + k - 1]
         p.target[k] = course[delay + k].target
+    _start_early(p, joint, course)
+
+
+@inline
+def _start_early(p: Any, joint: Any, course: Records) -> None:
+    """Before a target that outruns the motor, lead it by what the joint is seen to lose.
+
+    The search cannot find this, since a saturated motor makes the cost flat.
+    """
+    reach, lateness_s = GOAL_REACH * TICK - joint.band, joint.dead_time + p.dt / 2
+    lead = 0.0
+    for k in range(p.horizon, 0, -1):
+        step, later_lead = course[joint.delay + k], lead
+        effort, speed = abs(step.effort), abs(step.speed)
+        # The speed beyond what the torque limit allows, or the reach of a goal.
+        too_fast = max(
+            (effort - joint.strength) / joint.lag,
+            (effort + speed * lateness_s - reach) / (joint.lag + lateness_s),
+        )
+        heading = np.sign(lead if lead else step.speed)
+        if heading * step.speed < 0:
+            too_fast -= 2 * speed
+        lead = heading * max(abs(lead) + too_fast * p.dt, 0.0)
+        p.target[k] += lead
+        p.base[k] += lead + joint.lag * (later_lead - lead) / p.dt * (k < p.horizon)
 
 
 @kernel

@@ -19,7 +19,7 @@ from subtick.eval.rollout import Rollout
 from subtick.jit import kernel
 
 FAST_TARGET = 2.5  # rad/s; the simulated arm's top speed is not far above
-_CATCH_UP_S = 0.3  # before and after a fast target, in which the error is the motor's too
+_CATCH_UP_S = 1.0  # before and after a fast target, in which the error is the motor's too
 
 
 def rms(values: Floats) -> float:

@@ -38,7 +38,12 @@ class Config(BaseModel):
     network: str = "recurrent"  # or module:Class
     network_args: dict[str, Any] = {}  # passed to the class after (features, outputs)
     filter: Literal["alphabeta", "kalman", "ekf"] = "ekf"  # that the network corrects
-    planner_settings: dict[str, FiniteFloat] = {}  # in place of those tuned for mpc and the filter
+    # Of mpc. Any left out are those tuned for the filter.
+    planner_settings: dict[str, FiniteFloat] = {
+        "smoothness": 1e-3,
+        "closeness": 2e-4,
+        "worthwhile_ticks": 0.4,
+    }
 
     # What it is trained for.
     constants: str | None = None  # a name or a file; by default, the built-in and random ones

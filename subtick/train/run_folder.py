@@ -44,11 +44,11 @@ class RunFolder:
 
     def begin(self, config: Config) -> dict[str, Any]:
         """Write the config and the record of the run; returns the record, for its checkpoints."""
-        constants = load_constants(config.constants) if config.constants else ()
+        sources = filter(None, [config.constants, *(log.constants for log in config.logs)])
         record = {
             "version": FORMAT_VERSION,
             "config": config.model_dump(mode="json"),
-            "constants": [joint.model_dump() for joint in constants],
+            "constants": {s: [joint.model_dump() for joint in load_constants(s)] for s in sources},
             "versions": {"python": platform.python_version(), **dict(map(_installed, _LIBRARIES))},
         }
         write_whole(self.config, tomlkit.dumps(config.model_dump(mode="json", exclude_none=True)))
