@@ -41,7 +41,13 @@ class JointConstants(BaseModel):
         default=0.0, ge=0, le=1, description="0: Dahl's friction; 1: it never creeps"
     )
 
-    # Joint stops that a fit found. Only the free run uses them; `CONSTANTS` leaves them out.
+    # What else a fit may find. Only the free run uses these; `CONSTANTS` leaves them out.
+    max_accel: float | None = Field(
+        default=None, ge=1, le=1e9, description="of the firmware's setpoint, rad/s²"
+    )
+    zero: float | None = Field(
+        default=None, ge=-1, le=1, description="the angle that gravity sees at a reading of 0, rad"
+    )
     low_stop: float | None = Field(default=None, ge=-7, le=0, description="lowest angle, rad")
     high_stop: float | None = Field(default=None, ge=0, le=7, description="highest angle, rad")
 

@@ -1,15 +1,19 @@
 """Free run: send a log's goals to the simulated arm, from the first reading on and uncorrected."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from subtick.arm.constants import Constants, as_records
+from subtick.arm.constants import BUILT_IN, Constants, JointConstants
 from subtick.arm.plant import Plant, advance_block, send
-from subtick.arm.servo import LANES, beyond, clip, friction_limit, plain_servos
+from subtick.arm.servo import EFFECTS, LANES, SERVO, beyond, clip, friction_limit
 from subtick.arm.ticks import JOINTS, TICK, Floats, Records
-from subtick.jit import kernel
+from subtick.jit import inline, kernel
 from subtick.logs import Segment
+
+_NEUTRAL = BUILT_IN["study"][0].model_dump(include=set(SERVO.names or ())) | EFFECTS | {"zero": 0.0}
+FITTED = np.dtype([*SERVO.descr, ("zero", float)])
 
 
 def free_run(constants: Constants, segment: Segment) -> Floats:
@@ -37,8 +41,21 @@ def over_joints(each_rms: Floats) -> float:
     return float(np.sqrt(np.mean(each_rms**2)))
 
 
+def fitted_servos(values: Mapping[str, Floats]) -> Records:
+    """`FITTED` records from arrays of one shape, by name. What is absent or NaN is neutral."""
+    servos = np.zeros(values["kp"].shape, FITTED)
+    for name, neutral in _NEUTRAL.items():
+        value = values.get(name, np.nan)
+        servos[name] = np.where(np.isnan(value), neutral, value)
+    return servos
+
+
 def servos_of(constants: Constants) -> Records:
-    return plain_servos(as_records(constants))
+    """`FITTED` records (5,): the constants with all that a fit added to them."""
+    fields = JointConstants.model_fields
+    return fitted_servos(
+        {name: np.array([getattr(joint, name) for joint in constants], float) for name in fields}
+    )
 
 
 def stops_of(constants: Constants) -> Floats:
@@ -49,47 +66,53 @@ def stops_of(constants: Constants) -> Floats:
 
 
 def simulate(servos: Records, stops: Floats, segment: Segment) -> Floats:
-    """The angles (n, 5, arms) of arms with `SERVO` records (arms, 5), starting at rest.
+    """The unrounded readings (n, 5, arms) of arms with `FITTED` records (arms, 5), from rest.
 
     No joint passes `stops` (2, 5), its lowest and highest angle in rad.
     """
-    arms = len(servos)
-    plant = Plant(arms, segment.dt)
-    plant.place(np.arange(arms), servos, np.tile(segment.reading[0], (arms, 1)), np.zeros(arms))
-    _hold_first_goal(plant.blocks, np.array(segment.goal[0]))
-    angle = np.empty((len(segment.goal), JOINTS, len(plant.blocks) * LANES))
-    goal, stops = np.ascontiguousarray(segment.goal), np.ascontiguousarray(stops)
-    _play(plant.blocks, goal, stops, segment.dt, plant.substeps, angle)
-    return angle[..., :arms]
+    plant = Plant(len(servos), segment.dt)
+    lanes = np.arange(len(plant.blocks) * LANES)
+    padded = servos[np.minimum(lanes, len(servos) - 1)]
+    zero = np.rint(padded["zero"] / TICK) * TICK  # whole ticks, so that the firmware rounds alike
+    plant.place(lanes, padded, segment.reading[0] + zero, np.zeros(len(lanes)))
+    angle = np.empty((len(segment.goal), JOINTS, len(lanes)))
+    goal = np.ascontiguousarray(segment.goal)
+    _play(plant.blocks, zero, stops, goal, segment.dt, plant.substeps, angle)
+    return angle[..., : len(servos)]
 
 
-@kernel
-def _hold_first_goal(blocks: Records, goal: Floats) -> None:
-    """Take it that the first goal was sent long before, and that friction holds what it can."""
-    for b in blocks:
-        for j in range(JOINTS):
-            for i in range(LANES):
-                weight = b.motor[j, i] - b.friction[j, i]
-                motor = b.kp[j, i] * beyond(goal[j] - b.angle[j, i], b.band[j, i])
-                dry, load_share, stiction = b.dry[j, i], b.load_share[j, i], b.stiction[j, i]
-                limit = friction_limit(dry, load_share, stiction, motor, weight, 0.0)
-                b.motor[j, i], b.friction[j, i] = motor, clip(motor - weight, limit)
-                b.setpoint[j, i] = goal[j]
-                b.sent[j, i, :, 0] = goal[j]
+@inline
+def _hold(b: Any, j: int, i: int, goal: float) -> None:
+    """Take it that `goal` was sent long before, and that friction holds what it can."""
+    weight = b.motor[j, i] - b.friction[j, i]
+    motor = b.kp[j, i] * beyond(goal - b.angle[j, i], b.band[j, i])
+    limit = friction_limit(b.dry[j, i], b.load_share[j, i], b.stiction[j, i], motor, weight, 0.0)
+    b.motor[j, i], b.friction[j, i] = motor, clip(motor - weight, limit)
+    b.setpoint[j, i] = goal
+    b.sent[j, i, :, 0] = goal
 
 
 @kernel
 def _play(
-    blocks: Records, goal: Floats, stops: Floats, dt: float, substeps: int, angle: Floats
+    blocks: Records,
+    zeros: Floats,
+    stops: Floats,
+    goal: Floats,
+    dt: float,
+    substeps: int,
+    angle: Floats,
 ) -> None:
-    for number, block in enumerate(blocks):
+    for number, b in enumerate(blocks):
         for row in range(len(goal)):
             for j in range(JOINTS):
                 for i in range(LANES):
-                    within = min(max(block.angle[j, i], stops[0, j]), stops[1, j])
-                    if within != block.angle[j, i]:
-                        block.angle[j, i], block.speed[j, i] = within, 0.0
-                        block.encoder[j, i] = within
-                    angle[row, j, number * LANES + i] = within
-                    send(block, j, i, goal[row, j], 0.0, dt)
-            advance_block(block, dt, substeps)
+                    zero = zeros[number * LANES + i, j]
+                    if row == 0:
+                        _hold(b, j, i, goal[0, j] + zero)
+                    free = b.angle[j, i] - zero
+                    stopped = min(max(free, stops[0, j]), stops[1, j])
+                    if stopped != free:
+                        b.angle[j, i], b.speed[j, i] = stopped + zero, 0.0
+                    angle[row, j, number * LANES + i] = stopped
+                    send(b, j, i, goal[row, j] + zero, 0.0, dt)
+            advance_block(b, dt, substeps)

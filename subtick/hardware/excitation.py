@@ -60,6 +60,6 @@ def _multisine(rows: int, dt: float, phases: Floats) -> Floats:
         return (np.sin(angle) / (_HARMONICS + 1) ** 1.4).sum(axis=2)
 
     peak = np.abs(wave(np.linspace(0, _PERIOD_S, 4000))).max(axis=0)
-    time = np.arange(rows) * dt
+    time = np.arange(rows, dtype=float) * dt
     edge = np.minimum(np.minimum(time, time[::-1]) / _FADE_S, 1)
     return SWING * wave(time) / peak * np.sin(edge * math.pi / 2)[:, None] ** 2

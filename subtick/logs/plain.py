@@ -117,6 +117,8 @@ def _numbers(cells: pd.DataFrame, path: Path) -> Floats:
             f"{'empty' if pd.isna(cell) else repr(str(cell)[:40])}; write a plain number "
             + ("or leave the cell empty" if index else "of seconds or remove the row")
         )
+    for index in np.flatnonzero(np.isnan(values).all(axis=0))[:1]:
+        raise InputError(f"{path}: the column {cells.columns[index]} is empty; record it too")
     return values[rows]
 
 

@@ -20,7 +20,7 @@ CalibrationSource = str | Path | Calibration
 
 _SIDES = {"left": "left", "right": "right"}
 _RANGE_MARGIN = 0.6  # rad beyond the vendor's range; calibrated arms exceed it by about 0.2
-_WEIGHT_BEARING = (1, 2, 3)  # the joints whose zero matters to gravity
+WEIGHT_BEARING = (1, 2, 3)  # the joints whose zero matters to gravity
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ def _check_zeros(table: Table, grid: Grid, segments: list[Segment]) -> None:
     if not segments:
         return
     angle = np.concatenate([segment.reading for segment in segments])
-    for j in _WEIGHT_BEARING:
+    for j in WEIGHT_BEARING:
         furthest = np.quantile(np.abs(angle[:, j]), 0.99)
         if furthest > JOINT_RANGE[j, 1] + _RANGE_MARGIN:
             raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from subtick.arm.constants import BUILT_IN, Constants, JointConstants
 from subtick.arm.dynamics import gravity_torque
-from subtick.arm.ticks import JOINT_NAMES, JOINTS, TICK, Floats
+from subtick.arm.ticks import JOINT_NAMES, JOINTS, Floats
 from subtick.errors import InputError
 from subtick.eval.free_run import free_run, rms
 from subtick.logs import Segment
@@ -23,6 +23,11 @@ _WORTH = 0.97  # the extras, and a stop, must bring the misfit below this share
 _STARTS = (
     {"dead_time": 0.01, "band": 0.002, "load_share": 0.5},
     {"dead_time": 0.04, "band": 0.012, "load_share": 0.1, "damping": 0.12},
+)
+_FULL_STARTS = (
+    {"dead_time": 0.015, "band": 0.002, "rotor_inertia": 0.01, "max_accel": 1000},
+    {"dead_time": 0.005, "band": 0.002, "rotor_inertia": 0.01, "max_accel": 45},
+    {"dead_time": 0.03, "band": 0.012, "damping": 0.11, "max_accel": 1000},
 )
 
 
@@ -66,9 +71,9 @@ def fit_arm(segments: list[Segment], seed: int = 0) -> Fit:
     search = Search(as_runs(thin(stretches, _SCOUTED_S)), active, stops, seed)
     point = _scout(search)
     search.runs = as_runs(stretches)
-    for _ in range(2):
+    for reach in (1.0, 0.5, 0.3) if search.exact else (1.0, 1.0):
         search.rescale(point)
-        point = search.descend(point, steps=8)
+        point = search.descend(point, steps=12, reach=reach)
     _drop_needless_stops(search, point)
 
     constants = _constants(point, search)
@@ -79,7 +84,10 @@ def fit_arm(segments: list[Segment], seed: int = 0) -> Fit:
     return Fit(
         constants,
         idle,
-        undetermined=[names[row].tolist() for row in search.undetermined(point)],
+        undetermined=[
+            [name for name in names[row].tolist() if getattr(joint, name) is not None]
+            for joint, row in zip(constants, search.undetermined(point), strict=True)
+        ],
         sag=weight / [joint.kp for joint in constants],
         fitted_s=duration(stretches),
         held_out=held_out,
@@ -90,16 +98,16 @@ def fit_arm(segments: list[Segment], seed: int = 0) -> Fit:
 def _scout(search: Search) -> Floats:
     """A point near the best, from several starts. It has the extras only if they earn it."""
     core = _best_descent(search, [start(CORE, **values) for values in _STARTS])
-    if np.median(search.scale[search.active]) < TICK / 2:
-        return core  # nothing but rounding is left to explain
-    as_core = np.hstack([core, start(EXTRA)])
-    full = _best_descent(search, [as_core, start(CORE + EXTRA, rotor_inertia=0.01)])
+    if search.exact:
+        return core
+    full = _best_descent(search, [start(CORE + EXTRA, **values) for values in _FULL_STARTS])
     misfits = [search.misfit(point[None])[0, search.active].sum() for point in (core, full)]
     return full if misfits[1] < _WORTH * misfits[0] else core
 
 
 def _best_descent(search: Search, starts: list[Floats]) -> Floats:
-    point = search.best(np.array([search.descend(each, steps=6, reach=2) for each in starts]))
+    points = np.array([search.descend(each, steps=6, reach=2) for each in starts])
+    point = points[search.loss(points).sum(axis=1).argmin()]
     search.rescale(point)
     return search.descend(point, steps=6)
 

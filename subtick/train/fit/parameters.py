@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subtick.arm.constants import BUILT_IN, MAX_DEAD_TIME_S, as_records
+from subtick.arm.constants import MAX_DEAD_TIME_S
 from subtick.arm.links import ROTOR_INERTIA
-from subtick.arm.servo import plain_servos
-from subtick.arm.ticks import JOINTS, Floats, Records
+from subtick.arm.ticks import JOINTS, Floats
+from subtick.logs.recording import WEIGHT_BEARING
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Parameter:
     probe: float  # the step of finite differences, in spreads
     log: bool = False
     over_drive: bool = False
+    shared: bool = True  # alike in servos of one make
 
     def coordinate(self, value: float) -> float:
         """`value` in spreads from the usual one."""
@@ -47,16 +48,20 @@ CORE = (
     Parameter("load_share", 0.3, 0, 1.5, 0.25, 0.16),
     Parameter("stiction", 0.3, 0, 3, 0.5, 0.16),
     # The friction spring is integrated explicitly, and a stiffer one would chatter.
-    Parameter("sigma", 1000, 20, 5000, 3, 0.35, log=True),
+    Parameter("sigma", 700, 20, 5000, 3, 0.35, log=True),
 )
 EXTRA = (
     Parameter("rotor_inertia", ROTOR_INERTIA, 0.002, 0.2, 1.8, 0.25, log=True),
-    Parameter("stribeck_speed", 0.05, 0.01, 1, 1.8, 0.4, log=True),
+    Parameter("stribeck_speed", 0.1, 0.01, 1, 1.8, 0.4, log=True),
+    Parameter("max_accel", 100, 15, 5000, 1.5, 0.4, log=True),
+    # The middle of a calibrated range is only roughly the MJCF's zero.
+    Parameter("zero", 0, -0.4, 0.4, 0.12, 0.25, shared=False),
 )
 PARAMETERS = CORE + EXTRA  # a point is (5, len(CORE)), or (5, len(PARAMETERS)) with the extras
 
 LOW = np.array([each.coordinate(each.low) for each in PARAMETERS])
 HIGH = np.array([each.coordinate(each.high) for each in PARAMETERS])
+SHARED = np.array([each.shared for each in PARAMETERS])
 PROBE = np.array([each.probe for each in PARAMETERS])
 
 
@@ -66,15 +71,10 @@ def to_values(points: Floats) -> dict[str, Floats]:
     for each, x in zip(PARAMETERS, np.moveaxis(points, -1, 0), strict=False):
         values[each.name] = each.value(x) * (values["kp"] if each.over_drive else 1)
     values["kp"] = values["kp"] / (1 - values["load_share"] / 2)
+    if points.shape[-1] > len(CORE):
+        values["grip"] = np.ones(points.shape[:-1])  # real joints do not creep as Dahl's do
+        values["zero"] = np.where(np.isin(range(JOINTS), WEIGHT_BEARING), values["zero"], np.nan)
     return values
-
-
-def to_servos(points: Floats) -> Records:
-    """`SERVO` records (…, 5) from points (…, 5, parameters)."""
-    servos = plain_servos(np.broadcast_to(as_records(BUILT_IN["so101"]), points.shape[:-1]))
-    for name, value in to_values(points).items():
-        servos[name] = value
-    return servos
 
 
 def start(parameters: tuple[Parameter, ...], **values: float) -> Floats:

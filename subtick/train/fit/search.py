@@ -5,30 +5,26 @@
 A window that the model cannot explain, a contact for instance, costs little more than a poor one.
 The pull is toward the arm's other servos, which are of one make: it settles what a joint's own
 motion leaves open. Joints barely disturb each other, so each simulated arm probes one parameter
-of every joint, and every joint takes its own step.
+of every joint, and every joint picks its own step.
 """
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
 from subtick.arm.ticks import JOINTS, TICK, Floats, Mask
-from subtick.eval.free_run import simulate
+from subtick.eval.free_run import fitted_servos, simulate
 from subtick.logs import Segment
-from subtick.train.fit.parameters import HIGH, LOW, PROBE, to_servos
+from subtick.train.fit.parameters import HIGH, LOW, PROBE, SHARED, to_values
 
 WINDOW = 20  # rows
 PULL = 0.01
 TRUSTED_SCALE = 0.004  # rad; below it, less of the error is the model's, and the pull fades
-SCALE = 1.5  # of the median window's RMS error
+SCALE_QUANTILE = 0.8  # of the windows' RMS errors
 
 # Steps tried side by side: which gradient they follow, their damping and their length.
-_TRIALS = np.array(
-    [
-        (way, *each)
-        for way in (0, 1)
-        for each in ((0, 5), (0, 2), (0, 1), (0, 0.4), (0.1, 2), (0.3, 1), (3, 1))
-    ]
-)
+_TRIALS = ((0, 0, 3), (0, 0, 1), (0, 0.3, 1), (1, 0, 2), (1, 0, 0.8), (1, 0.1, 1), (1, 2, 1))
+_USUAL_WEIGHT = 0.1  # of the usual servo in the centre, against 1 for each of the arm's
 _PROBE_RISE = 0.1  # of the loss, that a probe aims at
 _MAX_PROBE = 0.5  # spreads
 _MAX_STEP = 2.0  # spreads
@@ -48,8 +44,13 @@ class Search:
     def pull(self) -> float:
         return PULL * min(float(np.median(self.scale[self.active])) / TRUSTED_SCALE, 1) ** 2
 
+    @property
+    def exact(self) -> bool:
+        """Whether little but rounding is left to explain, as in a simulated log."""
+        return bool(np.median(self.scale[self.active]) < TICK / 2)
+
     def errors(self, points: Floats) -> Errors:
-        servos, parts = to_servos(points), []
+        servos, parts = fitted_servos(to_values(points)), []
         for run in self.runs:
             error = simulate(servos, self.stops, run) - run.reading[..., None]
             parts.append(error.astype(np.float32)[run.measured])
@@ -65,56 +66,57 @@ class Search:
     def rescale(self, point: Floats) -> None:
         """Set each joint's scale from its errors at `point`."""
         window_rms = np.sqrt(np.mean(self.errors(point[None]) ** 2, axis=(2, 3)))
-        self.scale = np.maximum(SCALE * np.median(window_rms, axis=1), TICK / 8)
+        self.scale = np.maximum(np.quantile(window_rms, SCALE_QUANTILE, axis=1), TICK / 8)
+
+    def loss(self, points: Floats) -> Floats:
+        """Each joint's part (n, 5) of the loss at `points` (n, 5, parameters)."""
+        shared = SHARED[: points.shape[2]] / (self.active.sum() + _USUAL_WEIGHT)
+        centre = points[:, self.active].sum(axis=1, keepdims=True) * shared
+        away = (points - centre) ** 2 + centre**2 * _USUAL_WEIGHT / self.active.sum()
+        return (self.misfit(points) + self.pull * away.sum(axis=2)) * self.active
 
     def descend(self, point: Floats, steps: int, reach: float = 1.0) -> Floats:
         """Improve `point` (5, parameters). A wide `reach` of the probes steps over small dips."""
-        size = point.shape[1]
-        probes = reach * _axis_probes(size)
+        probes = _axis_probes(point.shape[1])
         for _ in range(steps):
-            slopes, weight, gradients = self._probe(point, probes)
-            centre = self._centre(point)
-            curvature = self._curvature(slopes, slopes, weight) + 2 * self.pull * np.eye(size)
-            trials = self._trials(point, gradients + 2 * self.pull * (point - centre), curvature)
-            point = self.best(np.concatenate([point[None], trials]), centre)
-            probes = reach * _valley_probes(curvature)
+            slopes, weight, gradients = self._probe(point, reach * probes)
+            curvature = _weighted_products(slopes, slopes, weight)
+            trials = np.concatenate([point[None], self._trials(point, gradients, curvature)])
+            point = trials[self.loss(trials).argmin(axis=0), np.arange(JOINTS)]
+            probes = _valley_probes(curvature)
         return point
-
-    def _trials(self, point: Floats, gradients: Floats, curvature: Floats) -> Floats:
-        """The points (trials, 5, parameters) that the steps of `_TRIALS` lead to."""
-        size = point.shape[1]
-        low, high = LOW[:size], HIGH[:size]
-        way, damping, length = _TRIALS.T
-        gradient = gradients[way.astype(int)]
-        free = ~np.where(gradient > 0, point <= low, point >= high) & self.active[:, None]
-        damped = curvature * (free[..., :, None] & free[..., None, :])
-        damped += (damping[:, None, None, None] + 1e-9) * np.eye(size)
-        step = (
-            -np.linalg.solve(damped, (gradient * free)[..., None])[..., 0] * length[:, None, None]
-        )
-        step /= np.maximum(np.abs(step).max(axis=2, keepdims=True) / _MAX_STEP, 1)
-        return np.clip(point + step, low, high)
-
-    def best(self, points: Floats, centre: Floats | None = None) -> Floats:
-        """For each joint, the best of `points` (n, 5, parameters)."""
-        centre = self._centre(points.mean(axis=0)) if centre is None else centre
-        loss = self.misfit(points) + self.pull * ((points - centre) ** 2).sum(axis=2)
-        return points[loss.argmin(axis=0), np.arange(JOINTS)]
 
     def undetermined(self, point: Floats) -> Mask:
         """The parameters (5, parameters) that owe more to the pull than to the log."""
-        (first, weight, _), (second, _, _) = (
-            self._probe(point, reach * _axis_probes(point.shape[1])) for reach in (1.0, 1.5)
-        )
+        self.scale = np.maximum(self.scale, TICK)  # what hangs on less than a tick is not known
+        slopes, weight, _ = self._probe(point, _axis_probes(point.shape[1]))
+        probes = _valley_probes(_weighted_products(slopes, slopes, weight))
+        first, second = (self._probe(point, reach * probes)[0] for reach in (0.7, 1.2))
         # Stick-slip makes slopes noisy. Noise would pass for curvature in the square of one probe.
-        curvature = self._curvature(first, second, weight)
+        curvature = _weighted_products(first, second, weight)
         values, vectors = np.linalg.eigh((curvature + curvature.swapaxes(1, 2)) / 2)
         pull_share = 2 * self.pull / (2 * self.pull + np.maximum(values, 0))
         return ((vectors**2 * pull_share[:, None, :]).sum(axis=2) > 0.5) & self.active[:, None]
 
-    def _centre(self, point: Floats) -> Floats:
-        """The mean of the active joints, with the usual servo counted as half of one more."""
-        return point[self.active].sum(axis=0) / (self.active.sum() + 0.5)
+    def _pull_matrix(self, size: int) -> Floats:
+        """P, such that the second term of the loss is xᵀ·P·x for a flattened point x."""
+        mean = np.outer(self.active, self.active) / (self.active.sum() + _USUAL_WEIGHT)
+        return self.pull * (np.eye(JOINTS * size) - np.kron(mean, np.diag(SHARED[:size])))
+
+    def _trials(self, point: Floats, gradients: Floats, curvature: Floats) -> Floats:
+        """The points (trials, 5, parameters) that the steps of `_TRIALS` lead to."""
+        size = point.shape[1]
+        low, high, pull = LOW[:size], HIGH[:size], 2 * self._pull_matrix(size)
+        hessian, trials = block_diag(*curvature) + pull, []
+        for way, damping, length in _TRIALS:
+            gradient = gradients[way] + (pull @ point.ravel()).reshape(point.shape)
+            free = ~np.where(gradient > 0, point <= low, point >= high) & self.active[:, None]
+            damped = hessian[np.ix_(free.ravel(), free.ravel())] + damping * np.eye(free.sum())
+            step = np.zeros_like(point)
+            step[free] = -length * np.linalg.solve(damped, gradient[free])
+            step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _MAX_STEP, 1)
+            trials.append(np.clip(point + step, low, high))
+        return np.array(trials)
 
     def _probe(self, point: Floats, probes: Floats) -> tuple[Errors, Floats, Floats]:
         """The errors' slopes by central differences, the windows' weights, and two gradients.
@@ -132,7 +134,7 @@ class Search:
         square = self._relative_square(errors)
         weight = 2 / ((1 + square.mean(axis=2)) * self.scale[:, None] ** 2 * errors[0, ..., 0].size)
         misfit = np.log1p(square).mean(axis=1)
-        from_slopes = self._curvature(errors.mean(axis=3, keepdims=True), slopes, weight)[:, 0]
+        from_slopes = _weighted_products(errors.mean(axis=3, keepdims=True), slopes, weight)[:, 0]
         from_loss = np.einsum("jk,jkp->jp", misfit[:, :size] - misfit[:, size:], per_probe)
         return slopes, weight, np.stack([from_slopes, from_loss])
 
@@ -140,11 +142,12 @@ class Search:
         square = np.einsum("jwrp,jwrp->jwp", errors, errors)
         return square / (WINDOW * self.scale[:, None, None] ** 2)
 
-    @staticmethod
-    def _curvature(first: Errors, second: Errors, weight: Floats) -> Floats:
-        shape = (JOINTS, weight.shape[1] * WINDOW, -1)
-        weighted = first * weight[..., None, None].astype(np.float32)
-        return (weighted.reshape(shape).swapaxes(1, 2) @ second.reshape(shape)).astype(float)
+
+def _weighted_products(first: Errors, second: Errors, weight: Floats) -> Floats:
+    """For each joint, firstᵀ · weight · second, summed over the rows."""
+    shape = (JOINTS, weight.shape[1] * WINDOW, -1)
+    weighted = first * weight[..., None, None].astype(np.float32)
+    return (weighted.reshape(shape).swapaxes(1, 2) @ second.reshape(shape)).astype(float)
 
 
 def _axis_probes(size: int) -> Floats:
@@ -155,5 +158,5 @@ def _axis_probes(size: int) -> Floats:
 def _valley_probes(curvature: Floats) -> Floats:
     """Moves that are long along the valleys of the loss, so that a gentle slope beats the noise."""
     values, vectors = np.linalg.eigh(curvature)
-    length = np.minimum(np.sqrt(2 * _PROBE_RISE / values), _MAX_PROBE)
+    length = np.minimum(np.sqrt(2 * _PROBE_RISE / np.maximum(values, 1e-9)), _MAX_PROBE)
     return (vectors * length[:, None, :]).transpose(2, 0, 1)
