@@ -40,11 +40,11 @@ class JointConstants(BaseModel):
     grip: float = Field(
         default=0.0, ge=0, le=1, description="0: Dahl's friction; 1: it never creeps"
     )
+    max_accel: float = Field(
+        default=1e9, ge=1, le=1e9, description="of the firmware's setpoint, rad/s²"
+    )
 
     # What else a fit may find. Only the free run uses these; `CONSTANTS` leaves them out.
-    max_accel: float | None = Field(
-        default=None, ge=1, le=1e9, description="of the firmware's setpoint, rad/s²"
-    )
     zero: float | None = Field(
         default=None, ge=-1, le=1, description="the angle that gravity sees at a reading of 0, rad"
     )

@@ -9,6 +9,7 @@
 
 Friction is Dahl's, a spring that saturates at `limit`; its explicit form blows up at our step.
 A share `grip` of it is a plain spring up to `limit`, which does not creep when it is shaken.
+With a finite `max_accel`, the firmware acts on a setpoint that chases the goal.
 """
 
 import math
@@ -28,7 +29,6 @@ EFFECTS = {
     "friction_bias": 0.0,  # share by which friction is higher one way and lower the other
     "band_kick": 0.0,  # share of the band's torque that the motor starts with on leaving it
     "firmware_tick": TICK,  # rad, the resolution of the firmware's own loop
-    "max_accel": 1e9,  # rad/s², of the setpoint that the firmware moves toward the goal
     "extra_weight": 0.0,  # share by which gravity exceeds the MJCF's
     "motor_lag": 0.0,  # s, first-order lag of the motor's torque
     "play": 0.0,  # rad each way between the link and the encoder

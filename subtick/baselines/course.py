@@ -83,4 +83,5 @@ def _demand(joint: Any, step: Any, links: float, gravity: float, per_kg: float, 
         )
     step.sag, step.payload_sag = gravity / joint.kp, per_kg / joint.kp
     step.friction, step.effort = friction / joint.kp, (moving + friction) / joint.kp
+    step.effort += step.speed * abs(step.speed) / (2 * joint.max_accel)  # its setpoint trails so
     step.load = joint.lag * step.speed + joint.inertia * step.accel - step.effort

@@ -20,6 +20,7 @@ from subtick.baselines.preview import EARLIER_TARGETS, complete_preview
 from subtick.jit import inline, kernel
 
 PAST = -1  # the index in `course` of the step that has just ended
+_TYPICAL_CHANGE = 0.006  # rad
 
 JOINT = np.dtype(
     [
@@ -38,6 +39,12 @@ JOINT = np.dtype(
 )
 
 
+def _lateness(constants: Records) -> Floats:
+    """The dead time in s, plus half of what an acceleration limit takes for a change of goal."""
+    ramp = np.sqrt(_TYPICAL_CHANGE / constants["max_accel"]).round(4)
+    return np.minimum(constants["dead_time"] + ramp, MAX_DEAD_TIME_S)
+
+
 class JointModel:
     """What a controller knows of a batch of arms: their constants, goals and targets.
 
@@ -52,7 +59,7 @@ class JointModel:
         self.arms, self.dt = arms, dt
         self.constants = np.broadcast_to(constants, (arms, JOINTS)).copy()
         self.horizon = whole_steps(HORIZON_S, dt)
-        self.steps = self.horizon + whole_steps(self.constants["dead_time"].max(), dt) + 1
+        self.steps = self.horizon + whole_steps(_lateness(self.constants).max(), dt) + 1
         self.joints = np.zeros((arms, JOINTS), JOINT)
         self.course = np.zeros((arms, JOINTS, self.steps + 1), COURSE)
         self._path = np.zeros((arms, JOINTS, EARLIER_TARGETS + self.steps + 2))
@@ -62,6 +69,7 @@ class JointModel:
         """Take the `fresh` arms to have rested at `angle` (arms, 5), with the target standing."""
         joints = np.zeros((fresh.sum(), JOINTS), JOINT)
         joints[list(CONSTANTS.names or ())] = self.constants[fresh]
+        joints["dead_time"] = _lateness(joints)
         joints["lag"] = joints["damping"] / joints["kp"]
         joints["strength"] = MAX_TORQUE / joints["kp"]
         joints["delay"], joints["split"] = np.divmod(joints["dead_time"] / self.dt, 1)

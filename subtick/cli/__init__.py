@@ -3,6 +3,7 @@
 Each command has a file of its own and imports its work inside the function, so `--help` is quick.
 """
 
+import os
 import sys
 
 import typer
@@ -31,6 +32,8 @@ app.command()(excite)
 
 def main() -> None:
     """Run a command. Bad input ends in one message and exit status 2."""
+    # Our networks are too small to gain from threads, which on a busy machine cost dearly.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
         app()
     except (InputError, OSError) as error:

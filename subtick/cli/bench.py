@@ -56,6 +56,7 @@ def bench(
     from rich.console import Console
 
     from subtick.eval.bench import Bench, run_bench
+    from subtick.eval.report import check_folder, write_report
     from subtick.eval.table import as_table
     from subtick.logs import Targets, read_targets
 
@@ -79,6 +80,7 @@ def bench(
     )
     if out:
         out.mkdir(parents=True, exist_ok=True)  # fail now, not after the work
+        check_folder(out)
     with progress_bar() as bar:
         total = len(chosen.controllers) * len(chosen.suites)
         task = bar.add_task("Scoring (the first run also compiles)", total=total)
@@ -88,6 +90,4 @@ def bench(
     else:
         Console().print(as_table(results))
     if out:
-        from subtick.eval.report import write_report
-
         log_options.print_notes([f"Wrote {path}" for path in write_report(results, out)])

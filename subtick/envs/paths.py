@@ -54,15 +54,17 @@ def policy(draws: Draws, time: Floats) -> Floats:
     clock = np.maximum(time, 0) - 3 * blur_s  # starts late, so that no blur leaks into the lead-in
     shape = (int(time.max() / chunk_s) + 2, JOINTS)
     speeds = 0.42 * draws.normal("speed", shape) * ~draws.chance("still", 0.3, shape)
-    speeds = np.pad(speeds, ((0, 0), (1, 0), (0, 0)))
-    corners = chunk_s * speeds.cumsum(axis=1)
-    # Only the nearest change of speed is close enough for its blur to show.
-    episode, nearest = np.arange(len(draws))[:, None], np.rint(clock / chunk_s).astype(int)
-    before, after = speeds[episode, nearest], speeds[episode, nearest + 1]
-    since = (clock - nearest * chunk_s)[..., None]
-    z = since / blur_s
-    blurred_ramp = since * ndtr(z) + blur_s * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    path = corners[episode, nearest] + before * since + (after - before) * blurred_ramp
+    speeds = np.pad(speeds, ((0, 0), (2, 0), (0, 0)))
+    episode, chunk = np.arange(len(draws))[:, None], np.floor(clock / chunk_s).astype(int) + 2
+    since = (clock - (chunk - 2) * chunk_s)[..., None]
+    before, speed, after = (speeds[episode, chunk + shift] for shift in (-1, 0, 1))
+    path = chunk_s * speeds.cumsum(axis=1)[episode, chunk - 1] + speed * since
+    # The blur rounds each corner of that path; only the two nearest are close enough to show.
+    for change, z in (
+        (speed - before, since / blur_s),
+        (after - speed, (chunk_s - since) / blur_s),
+    ):
+        path += change * blur_s * (np.exp(-z * z / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
     return path - path[:, :1]
 
 

@@ -84,6 +84,19 @@ def held_out_effects(episodes: Episodes, draws: Draws) -> None:
     episodes.servos["droop"] = draws.uniform("droop", 0.01, 0.05, (1,))
 
 
+def keep_movable(episodes: Episodes) -> None:
+    """Friction that grows as fast as the motor's torque would lock a joint for good.
+
+    Draws around a fitted arm can get there; those around the built-in constants cannot.
+    """
+    servos = episodes.servos
+    most = np.maximum(
+        1.5 / (1 + servos["stiction"]),
+        episodes.told["load_share"] * (servos["stiction"] <= episodes.told["stiction"]),
+    )
+    servos["load_share"] = np.minimum(servos["load_share"], most)
+
+
 @dataclass(frozen=True)
 class Suite:
     constants: str  # what the controller is told, unless the user names other constants
@@ -100,6 +113,7 @@ class Suite:
         episodes = plain_episodes(draws, told, period(rate_hz), path_s)
         for vary in self.variations:
             vary(episodes, draws)
+        keep_movable(episodes)
         return episodes
 
 

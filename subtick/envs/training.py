@@ -13,7 +13,7 @@ from subtick.arm.ticks import JOINTS, TICK, Floats, Mask, Records
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S, Episodes, plain_episodes
 from subtick.envs.paths import draw_paths
-from subtick.envs.suites import drift, payload
+from subtick.envs.suites import drift, keep_movable, payload
 
 _FASTEST = 2.0  # rad/s
 
@@ -43,6 +43,7 @@ def training_episodes(
     servos[exact], key = plain_servos(episodes.told[exact]), world["key"][exact]
     world[exact] = 0
     world["key"][exact] = key
+    keep_movable(episodes)
     return episodes
 
 
@@ -58,20 +59,27 @@ def _told(draws: Draws, own: Records | None, breadth: float) -> Records:
 def _any_arm(draws: Draws) -> Records:
     """Constants such as a fit might give."""
     told = np.empty((len(draws), JOINTS), CONSTANTS)
-    told["kp"] = draws.log_uniform("told kp", 9, 22, (1,)) * draws.log_uniform("kp each", 0.7, 1.4)
-    lag = draws.log_uniform("told lag", 0.05, 0.12, (1,)) * draws.log_uniform("lag each", 0.8, 1.25)
+    told["kp"] = draws.log_uniform("told kp", 10, 22, (1,)) * draws.log_uniform("kp each", 0.7, 1.4)
+    lag = draws.log_uniform("told lag", 0.042, 0.12, (1,)) * draws.log_uniform(
+        "lag each", 0.8, 1.25
+    )
     told["damping"] = told["kp"] * lag
     dead_time = draws.uniform("told dead time", 0, 0.045, (1,)) + draws.within("dead each", 0.008)
     told["dead_time"] = np.maximum(dead_time, 0)
     told["band"] = 0.016 * np.maximum(draws.uniform("told band", -0.5, 1), 0) ** 2
     told["dry"] = draws.log_uniform("told dry", 0.02, 0.3)
-    told["load_share"] = np.maximum(draws.uniform("told load share", -0.3, 0.8), 0)
+    told["load_share"] = np.maximum(draws.uniform("told load share", -0.2, 0.9), 0)
     told["stiction"] = np.maximum(draws.uniform("told stiction", -0.4, 1.1), 0)
+    told["stiction"] *= 1 - told["load_share"] / 2
     told["sigma"] = draws.log_uniform("told sigma", 100, 5000)
-    told["rotor_inertia"] = draws.log_uniform("told rotor", 0.006, 0.04, (1,))
+    told["rotor_inertia"] = draws.log_uniform("told rotor", 0.003, 0.04, (1,))
     told["rotor_inertia"] *= draws.log_uniform("rotor each", 0.7, 1.4)
     told["stribeck_speed"] = draws.log_uniform("told stribeck", 0.03, 0.15)
     told["grip"] = draws.chance("told grip", 0.7)
+    # LeRobot sets an acceleration limit, which fits to its recordings find at about 40 rad/s².
+    limited = draws.chance("told limit", 0.5)
+    told["max_accel"] = np.where(limited, draws.log_uniform("told accel", 30, 55), 1e9)
+    told["dead_time"] *= np.where(limited, 0.5, 1)
     return told
 
 
@@ -96,13 +104,13 @@ def _widen_arms(episodes: Episodes, draws: Draws, wide: Mask) -> None:
     sometimes(servos, "friction_bias", 0.4, draws.within("friction bias", 0.3))
     sometimes(servos, "band_kick", 0.15, draws.uniform("band kick", 0, 0.6, (1,)))
     sometimes(servos, "firmware_tick", 0.3, np.full(told.shape, 1e-6))
-    sometimes(servos, "max_accel", 0.15, draws.log_uniform("max accel", 35, 400, (1,)))
+    sometimes(servos, "max_accel", 0.2, draws.log_uniform("max accel", 35, 400, (1,)))
     sometimes(
         servos, "rotor_inertia", 0.5, told["rotor_inertia"] * draws.log_uniform("rotor", 0.6, 1.4)
     )
     # Real rotors have been fitted at a quarter of the built-in constants' inertia.
     light = wide & draws.chance("light rotors", 0.15, ())
-    servos["rotor_inertia"][light] = draws.log_uniform("light rotor", 0.006, 0.02)[light]
+    servos["rotor_inertia"][light] = draws.log_uniform("light rotor", 0.004, 0.02)[light]
     sometimes(servos, "grip", 0.4, 1.0 * draws.chance("grip", 0.8))
     sometimes(servos, "extra_weight", 0.5, draws.within("extra weight", 0.2))
     sometimes(world, "lateness", 0.5, draws.uniform("lateness", 0, 0.004, ()))

@@ -34,6 +34,7 @@ FEATURES = (
         "sigma",
         "stribeck_speed",
         "grip",
+        "softness",
         "dt",
     ),
     *(f"{goal}_{name}" for goal in _GOALS for name in ("extra_effort", "in_band")),
@@ -132,6 +133,7 @@ def describe(
                 math.log(joint.sigma / 1500) / 3,
                 math.log(joint.stribeck_speed / 0.05),
                 joint.grip,
+                math.sqrt(40 / joint.max_accel),
                 dt * 30,
             )
             _put(row, 0, state + constants)

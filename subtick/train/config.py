@@ -56,7 +56,7 @@ class Config(BaseModel):
 
     # How.
     start_from: str | None = None  # a checkpoint of the same network, for the first weights
-    updates: int = Field(default=8000, ge=1, le=10_000_000)
+    updates: int = Field(default=4000, ge=1, le=10_000_000)
     arms: int = Field(default=32, ge=1, le=4096)  # in an update at 30 Hz
     window: int = Field(
         default=24, ge=8, le=150

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import optuna
@@ -25,6 +26,7 @@ from subtick.logs import Segment
 MAX_JITTER_MRAD = 11.5
 MAX_REVERSALS_PER_S = 0.2
 
+_FARTHEST = 0.6  # share of a setting's range that one search can move it
 _OWN_SUITES = {"study": ("nominal", "study"), "sticky": ("sticky",)}
 
 
@@ -89,8 +91,11 @@ def _optimise(
     if not any(map(ranges, parts.values())):
         raise InputError(f"{planner}+{observer} has no settings to tune")
 
+    shipped = shipped_settings(planner, observer, told, rate_hz)
+    starts = {part: fill(parts[part], values) for part, values in zip(parts, shipped, strict=True)}
+
     def objective(trial: optuna.Trial) -> float:
-        chosen = [_suggest(trial, part, settings) for part, settings in parts.items()]
+        chosen = [_suggest(trial, part, start) for part, start in starts.items()]
         make_planner = partial(planner_class, settings=chosen[0])
         make_observer = partial(observer_class, settings=chosen[1])
         cost, rms_mrad = judge(
@@ -106,7 +111,7 @@ def _optimise(
     # CMA-ES gets clearly further than TPE in the twenty settings of ekf.
     sampler = optuna.samplers.CmaEsSampler(seed=search.seed, warn_independent_sampling=False)
     study = optuna.create_study(sampler=sampler)
-    study.enqueue_trial(_first_trial(parts, shipped_settings(planner, observer, told, rate_hz)))
+    study.enqueue_trial({f"{part}.{name}": 0.0 for part in parts for name in ranges(parts[part])})
     study.optimize(objective, search.trials, callbacks=[report])
     rms_mrad, planner_settings, observer_settings = study.best_trial.user_attrs["result"]
     return Tuned(
@@ -122,19 +127,17 @@ def _optimise(
     )
 
 
-def _suggest(trial: optuna.Trial, part: str, settings: type) -> Values:
-    return {
-        name: float(f"{trial.suggest_float(f'{part}.{name}', low, high, log=low > 0):.4g}")
-        for name, (low, high) in ranges(settings).items()
-    }
-
-
-def _first_trial(parts: dict[str, type], shipped: Sequence[Values]) -> Values:
-    return {
-        f"{part}.{name}": float(np.clip(getattr(fill(settings, values), name), *bounds))
-        for (part, settings), values in zip(parts.items(), shipped, strict=True)
-        for name, bounds in ranges(settings).items()
-    }
+def _suggest(trial: optuna.Trial, part: str, start: Any) -> Values:
+    """Settings around `start`. The trial moves each by a share of its range, so 0 is the centre."""
+    values = {}
+    for name, (low, high) in ranges(type(start)).items():
+        move, value = (
+            trial.suggest_float(f"{part}.{name}", -_FARTHEST, _FARTHEST),
+            getattr(start, name),
+        )
+        value = value * (high / low) ** move if low > 0 else value + (high - low) * move
+        values[name] = float(f"{min(max(value, low), high):.4g}")
+    return values
 
 
 def _wear(scores: Sequence[Scores], has_band: bool) -> float:
