@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from subtick.arm.constants import ConstantsSource, as_records, load_constants
+from subtick.arm.plant import MAX_SUBSTEP_S
 from subtick.arm.ticks import JOINTS, Floats, period
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S, Episodes, plain_episodes
@@ -97,6 +98,13 @@ def keep_movable(episodes: Episodes) -> None:
     servos["load_share"] = np.minimum(servos["load_share"], most)
 
 
+def _keep_integrable(episodes: Episodes) -> None:
+    """A stiff friction spring on a fitted arm's light rotor would ring at the substep's rate."""
+    servos, h = episodes.servos, MAX_SUBSTEP_S
+    stiffest = 2 * (servos["rotor_inertia"] + h * servos["damping"]) / h**2
+    servos["sigma"] = np.minimum(servos["sigma"], np.maximum(stiffest, episodes.told["sigma"]))
+
+
 @dataclass(frozen=True)
 class Suite:
     constants: str  # what the controller is told, unless the user names other constants
@@ -114,6 +122,7 @@ class Suite:
         for vary in self.variations:
             vary(episodes, draws)
         keep_movable(episodes)
+        _keep_integrable(episodes)
         return episodes
 
 
