@@ -12,6 +12,7 @@ from subtick.cli.bench import bench
 from subtick.cli.excite import excite
 from subtick.cli.fit import fit
 from subtick.cli.replay import replay
+from subtick.cli.run import run
 from subtick.cli.train import train
 from subtick.cli.tune import tune
 from subtick.errors import InputError
@@ -28,6 +29,7 @@ app.command()(tune)
 app.command()(fit)
 app.command()(replay)
 app.command()(excite)
+app.command()(run)
 
 
 def main() -> None:

@@ -1,20 +1,49 @@
 """`subtick excite`."""
 
+import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from subtick.cli import arm_options as arm
+
 
 def excite(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A new CSV file of goals.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="A new CSV file: the log, or with no arm the goals."),
+    ],
     rate: Annotated[float, typer.Option(metavar="HZ", help="Goals a second.")] = 30,
     duration: Annotated[float, typer.Option(metavar="S", help="From 20 to 3600.")] = 180,
+    seed: arm.Seed = 0,
+    port: arm.Port = None,
+    robot_id: arm.RobotId = None,
+    release: arm.Release = False,
+    sim: arm.Sim = False,
+    sim_arm: arm.SimArm = None,
+    sim_suite: arm.SimSuite = None,
+    sim_faults: arm.SimFaults = "",
 ) -> None:
-    """Make the motion for a log worth fitting: steps, then a smooth multisine."""
+    """Record a log worth fitting: steps, then a smooth multisine."""
+    from subtick.hardware import Limits
     from subtick.hardware.excitation import excitation
-    from subtick.logs import write_goals
+    from subtick.hardware.session import Session
+    from subtick.logs.writer import require_new_csv, write_goals
 
+    require_new_csv(out)
     goal = excitation(rate, duration)
-    write_goals(out, 1 / rate, goal)
-    print(f"Wrote {duration:g} s of goals at {rate:g} Hz to {out}")
+    if not (sim or port or robot_id):
+        write_goals(out, 1 / rate, goal)
+        print(f"Wrote {duration:g} s of goals at {rate:g} Hz to {out}")
+        print("To record them on an arm, give --port and --id, or --sim.")
+        return
+    robot = arm.real_follower(port, robot_id, sim) or arm.simulated_follower(
+        "so101", rate, seed, sim_arm, sim_suite, sim_faults
+    )
+    sharp_steps = Limits(max_speed=math.inf)
+    if not arm.perform(
+        Session(robot, [goal], ["direct"], "so101", rate, sharp_steps), out, release
+    ):
+        sys.exit(1)

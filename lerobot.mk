@@ -1,0 +1,15 @@
+# The bridge against LeRobot's own robot class. LeRobot needs a newer Python than subtick and
+# brings gigabytes of packages, so it gets an environment of its own.
+LEROBOT_PYTHON ?= python3.12
+LEROBOT_VERSION ?= 0.7.1
+LEROBOT_VENV ?= .venv-lerobot
+
+.PHONY: test-lerobot
+test-lerobot: $(LEROBOT_VENV)/installed-$(LEROBOT_VERSION)
+	$(LEROBOT_VENV)/bin/python -m pytest tests/lerobot/check_follower.py
+
+$(LEROBOT_VENV)/installed-$(LEROBOT_VERSION): pyproject.toml
+	$(LEROBOT_PYTHON) -m venv $(LEROBOT_VENV)
+	$(LEROBOT_VENV)/bin/pip install --quiet --no-compile --editable . hypothesis pytest \
+		'lerobot[feetech]==$(LEROBOT_VERSION)'
+	touch $@
