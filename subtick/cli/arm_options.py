@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from subtick.cli.options import names
 from subtick.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,10 +38,6 @@ SimFaults = Annotated[str, _option(_SIM, "Any of drops,stall,slow,accel.", metav
 Seed = Annotated[int, typer.Option(metavar="N", help="Of a built-in path and a simulated arm.")]
 
 
-def names_in(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def real_follower(port: str | None, robot_id: str | None, sim: bool) -> Any:
     """The follower that the options name, not yet connected; None for the simulated one."""
     from subtick.hardware.follower import make_follower
@@ -58,7 +55,7 @@ def simulated_follower(
     from subtick.hardware import SimulatedFollower
 
     suite = suite or ("nominal" if true else "drift")
-    return SimulatedFollower(true or told, rate, suite, seed, names_in(faults))
+    return SimulatedFollower(true or told, rate, suite, seed, names(faults))
 
 
 def perform(session: "Session", log: "Path", release: bool) -> bool:

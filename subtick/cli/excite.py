@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from subtick.cli import arm_options as arm
+from subtick.cli.options import Rate
 
 
 def excite(
@@ -15,7 +16,7 @@ def excite(
         Path,
         typer.Option(metavar="FILE", help="A new CSV file: the log, or with no arm the goals."),
     ],
-    rate: Annotated[float, typer.Option(metavar="HZ", help="Goals a second.")] = 30,
+    rate: Rate = 30,
     duration: Annotated[float, typer.Option(metavar="S", help="From 20 to 3600.")] = 180,
     seed: arm.Seed = 0,
     port: arm.Port = None,

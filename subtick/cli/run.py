@@ -1,6 +1,5 @@
 """`subtick run`."""
 
-import json
 import sys
 import time
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 
 from subtick.cli import arm_options as arm
 from subtick.cli.log_options import CalibrationFile, Episodes, Side, Unit, print_notes
+from subtick.cli.options import CONSTANTS_HELP, Json, Rate, Settings, names, print_json
 
 
 def _limit(metavar: str, text: str) -> Any:
@@ -20,9 +20,7 @@ def run(
     controllers: Annotated[
         str, typer.Option(metavar="A,B", help="They take turns in the order A, B, A.")
     ] = "direct,pi",
-    constants: Annotated[
-        str, typer.Option(metavar="NAME|FILE", help="Your arm's, from `subtick fit`.")
-    ] = "so101",
+    constants: Annotated[str, typer.Option(metavar="NAME|FILE", help=CONSTANTS_HELP)] = "so101",
     path: Annotated[
         str,
         typer.Option(
@@ -31,11 +29,12 @@ def run(
         ),
     ] = "multisine",
     duration: Annotated[float, typer.Option(metavar="S", help="Of a built-in path.")] = 20,
-    rate: Annotated[float, typer.Option(metavar="HZ", help="Steps a second.")] = 30,
+    rate: Rate = 30,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new CSV log; else run-DATE-TIME.csv.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    settings: Settings = None,
+    json: Json = False,
     seed: arm.Seed = 0,
     port: arm.Port = None,
     robot_id: arm.RobotId = None,
@@ -66,7 +65,7 @@ def run(
     require_new_csv(out)
     given = {"max_step": max_step, "max_push": max_push, "max_speed": max_speed}
     limits = Limits(**{name: value for name, value in given.items() if value is not None})
-    order = comparison.mirrored(arm.names_in(controllers))
+    order = comparison.mirrored(names(controllers))
     if path in motions.BUILT_IN or not Path(path).exists():
         paths = [motions.built_in_path(path, rate, duration, seed)]
     else:
@@ -77,13 +76,13 @@ def run(
         constants, rate, seed, sim_arm, sim_suite, sim_faults
     )
     with Console(stderr=True).status("Preparing the controllers"):
-        session = Session(robot, paths, order, constants, rate, limits)
+        session = Session(robot, paths, order, constants, rate, limits, settings or ())
     finished = arm.perform(session, out, release)
 
     summary, shakers = comparison.summarise(session.legs), comparison.shakers(session.legs)
-    if as_json:
+    if json:
         about = {"simulated": sim, "finished": finished, "shook": shakers, "log": str(out)}
-        print(json.dumps(summary | about, indent=2))
+        print_json(summary | about)
     elif summary["results"]:
         Console().print(comparison.as_table(summary, str(robot)))
     print_notes(comparison.remarks(summary))

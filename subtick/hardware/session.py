@@ -62,6 +62,7 @@ class Session:
         constants: ConstantsSource,
         rate_hz: float,
         limits: Limits | None = None,
+        settings: Sequence[str] = (),
     ) -> None:
         """`paths` are (n, 5) in rad. All that takes time happens here, before the torque is on."""
         self._mover = make_controller("direct", constants, rate_hz)
@@ -69,7 +70,9 @@ class Session:
         self.paths = [path.clip(*bridge.tracker.targets.range) for path in paths]
         beyond = (np.vstack(paths) != np.vstack(self.paths)).any(axis=0)
         self.clipped = [JOINT_NAMES[j] for j in np.flatnonzero(beyond)]
-        self.legs = [Leg(name, make_controller(name, constants, rate_hz)) for name in order]
+        self.legs = [
+            Leg(name, make_controller(name, constants, rate_hz, settings)) for name in order
+        ]
         for leg in self.legs:
             warm_up(leg.controller)
         transit(np.zeros(JOINTS), np.zeros(JOINTS), bridge.dt)  # compiles its kernel
