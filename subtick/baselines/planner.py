@@ -11,6 +11,8 @@ from subtick.baselines.observer import Estimate
 from subtick.baselines.settings import NoSettings, Range, Values, fill
 from subtick.jit import inline, kernel
 
+FAR_OFF = 0.05  # rad of error; this is a step or a blocked joint, and may only unwind an integral
+
 
 class Planner(ABC):
     """Turns an `Estimate` into a goal, for a batch of arms."""
@@ -63,7 +65,9 @@ class Pi(Inverse):
     def plan(self, estimate: Estimate) -> Floats:
         proportional, integral, limit = self.settings
         error = self.model.course["target"][..., 0] - estimate.angle
-        self._integral = (self._integral + integral * error * self.model.dt).clip(-limit, limit)
+        growth = integral * error * self.model.dt
+        growth *= (np.abs(error) < FAR_OFF) | (growth * self._integral < 0)
+        self._integral = (self._integral + growth).clip(-limit, limit)
         return super().plan(estimate) + (proportional * error).clip(-limit, limit) + self._integral
 
 
