@@ -178,7 +178,7 @@ def test_ctrl_c_leaves_the_arm_holding(command, servos, tmp_path):
     pose = servos.arm.angle.copy()
     _, err = run.communicate()
     time.sleep(1)
-    assert (run.returncode, "interrupted" in err, "Traceback" in err) == (1, True, False)
+    assert (run.returncode, "interrupted" in err, "Traceback" in err) == (1, True, False), err
     assert (servos.releases, servos.torque) == (0, [1] * 6)
     assert np.abs(servos.arm.angle - pose).max() < 0.15
     assert len((tmp_path / "log.csv").read_text().splitlines()) >= len(servos.goals)

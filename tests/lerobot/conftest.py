@@ -28,6 +28,7 @@ class Servos:
 
     def __init__(self):
         self.arm = SimulatedFollower("so101", suite="drift").clock
+        self.arm.sleep(0.1)  # loads its kernels, which no packet could wait for
         self.memory = [bytearray(256) for _ in MOTORS]
         for j, (low, high) in enumerate(RANGES):
             for address, value in ((MODEL, 777), (LOWEST, low), (HIGHEST, high), (GOAL, 2047)):
@@ -99,6 +100,7 @@ class Servos:
             spoilt, self.corrupt = self.corrupt > 0, max(self.corrupt - 1, 0)
             for servo in data[2:]:
                 self._answer(servo - 1, self.memory[servo - 1][data[0] : sum(data[:2])], spoilt)
+                spoilt = False
         elif instruction == SYNC_WRITE:
             for at in range(2, len(data), data[1] + 1):
                 self._write(data[at] - 1, data[0], data[at + 1 : at + 1 + data[1]])
