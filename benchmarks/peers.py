@@ -70,7 +70,7 @@ class DoMpc(Planner):
         joints, model = self.model.joints[0], do_mpc.model.Model("discrete")
         angle, speed, older = (model.set_variable("_x", name, 5) for name in ("q", "v", "older"))
         newer = model.set_variable("_u", "newer", 5)
-        target, load = (model.set_variable("_tvp", name, 5) for name in ("target", "load"))
+        _, load = (model.set_variable("_tvp", name, 5) for name in ("target", "load"))
         terms, band = [angle, speed], casadi.DM(joints["band"])
         for goal, when in zip((older, newer), joints["when"].T, strict=True):
             terms.append(goal - band * casadi.tanh((goal - angle - speed * when) / band) + load)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from peers import DoMpc, bare_batch, bare_loop
 from stable_baselines3.common.vec_env import DummyVecEnv
+from subtick.envs.sb3 import TrackVecEnv
 
 from subtick import make_controller
 from subtick.arm.constants import BUILT_IN, as_records
 from subtick.baselines.controller import Controller
 from subtick.baselines.kalman import Kalman
 from subtick.envs.draws import Draws
-from subtick.envs.sb3 import TrackVecEnv
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES
 
@@ -113,9 +113,7 @@ def main():
         f"\nRMS error on those episodes: do-mpc {peer[2] * 1e3:.2f}, mpca {mpca[2] * 1e3:.2f} mrad."
     )
 
-    print(
-        "\n| µs an arm | 30 Hz, one arm | 30 Hz, 256 arms | 100 Hz, one arm (99 %) | 100 Hz, 256 arms |"
-    )
+    print("\n| µs an arm | 30 Hz, 1 arm | 256 arms | 100 Hz, 1 arm (99 %) | 256 arms |")
     print("|---|--:|--:|--:|--:|")
     for name in CONTROLLERS:
         cells = []

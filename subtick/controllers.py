@@ -38,11 +38,9 @@ OBSERVERS: dict[str, type[Observer]] = {
     "kalman": Kalman,
     "ekf": Ekf,
 }
-NETWORKS = ("gru", "hybrid")  # observers whose weights ship with the package
+SHIPPED_NETWORKS = ("gru", "hybrid")  # observers whose weights ship with the package
 ALIASES = {"mpca": "mpc+kalman", "adapt": "inv+kalman", "learned": "mpc+hybrid"}
 _OWN_OBSERVER = {"solve": "w_hat", "mpc": "w_hat"}  # of a planner named alone; others take raw
-
-MakeObserver = Callable[[JointModel], Observer]
 
 
 def make_controller(
@@ -61,11 +59,29 @@ def make_controller(
         settings: files from `subtick tune`. One that was tuned for this controller takes the
             place of the shipped settings.
     """
-    dt, constants = period(rate_hz), load_constants(constants)
-    planner, observer = split_name(name)
-    planner_class = Direct if planner == REPLAY else find_planner(planner)
+    if isinstance(settings, str | Path):
+        settings = [settings]
+        check_settings([name], settings)
+    return _assemble(find_planner(split_name(name)[0]), name, constants, rate_hz, settings)
+
+
+def make_replayer(
+    observer: str, constants: ConstantsSource, rate_hz: float, settings: Sequence[str] = ()
+) -> Controller:
+    """A controller that only observes, with the settings that were tuned on logs."""
+    return _assemble(Direct, f"{REPLAY}+{observer}", constants, rate_hz, settings)
+
+
+def _assemble(
+    planner_class: type[Planner],
+    name: str,
+    constants: ConstantsSource,
+    rate_hz: float,
+    settings: Sequence[str | Path],
+) -> Controller:
+    dt, constants, observer = period(rate_hz), load_constants(constants), split_name(name)[1]
     planner_values, observer_values = settings_for(name, constants, rate_hz, settings)
-    make_observer: MakeObserver
+    make_observer: Callable[[JointModel], Observer]
     if observer_class := find_classical_observer(observer):
         make_observer = partial(observer_class, settings=observer_values)
     else:
@@ -73,7 +89,7 @@ def make_controller(
 
         checkpoint = Checkpoint.find(observer)
         make_observer = checkpoint.observer(rate_hz)
-        if planner == "mpc":
+        if planner_class is Mpc:
             planner_values = checkpoint.design.planner_settings
     make_planner = partial(planner_class, settings=planner_values)
     return Controller(make_planner, make_observer, as_records(constants), dt)
@@ -92,14 +108,25 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def settings_for(
-    name: str, constants: Constants, rate_hz: float, files: Sequence[str | Path] | str | Path = ()
+    name: str, constants: Constants, rate_hz: float, files: Sequence[str | Path] = ()
 ) -> tuple[Values, Values]:
     """The planner's and the observer's settings: from one of `files`, else the shipped ones."""
-    for file in [files] if isinstance(files, str | Path) else files:
+    for file in files:
         tuned = Tuned.read(Path(file))
         if (tuned.planner, tuned.observer) == split_name(name):
             return tuned.planner_settings, tuned.observer_settings
     return shipped_settings(*split_name(name), constants, rate_hz)
+
+
+def check_settings(names: Sequence[str], files: Sequence[str | Path]) -> None:
+    """Refuse a settings file that none of the controllers `names` would use."""
+    for file in files:
+        tuned = Tuned.read(Path(file))
+        if (tuned.planner, tuned.observer) not in map(split_name, names):
+            raise InputError(
+                f"{file} was tuned for {tuned.planner}+{tuned.observer}, "
+                f"which is not among {', '.join(names)}"
+            )
 
 
 def find_planner(name: str) -> type[Planner]:
@@ -123,9 +150,9 @@ def find_classical_observer(name: str) -> type[Observer] | None:
         return found if issubclass(found, Observer) else None
     if name == "oracle":
         raise InputError("the oracle is handed the truth, so only `subtick bench` can run it")
-    if name in NETWORKS or "@" in name or (name and Path(name).exists()):
+    if name in SHIPPED_NETWORKS or "@" in name or (name and Path(name).exists()):
         return None
     raise InputError(
-        f"unknown observer {name!r}; choose from {', '.join([*OBSERVERS, *NETWORKS])}, "
+        f"unknown observer {name!r}; choose from {', '.join([*OBSERVERS, *SHIPPED_NETWORKS])}, "
         "or give module:Class or the path of a checkpoint that exists"
     )

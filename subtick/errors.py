@@ -13,6 +13,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command line prints it alone."""
 
 
+class NotFiniteError(InputError):
+    """An observer, a planner or a training run gave a NaN or an infinity."""
+
+
 class UntrainedRateError(InputError):
     """A network was asked to run at a rate that it was not trained for."""
 

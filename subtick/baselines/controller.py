@@ -12,7 +12,7 @@ from subtick.baselines.inputs import as_targets, as_ticks
 from subtick.baselines.model import JointModel
 from subtick.baselines.observer import Estimate, Observer
 from subtick.baselines.planner import Planner
-from subtick.errors import InputError, require_within
+from subtick.errors import InputError, NotFiniteError, require_within
 from subtick.jit import kernel
 
 
@@ -80,7 +80,7 @@ class Controller:
         if wanted.shape != (arms, JOINTS):
             raise InputError(f"expected the planner's goal as {(arms, JOINTS)}, got {wanted.shape}")
         if not _limit(wanted, self.guard.angle, self.guard.seen, self.estimate.angle, self._goal):
-            raise InputError("the observer or the planner gave a NaN or an infinity")
+            raise NotFiniteError("the planner's goal holds a NaN or an infinity")
         return self._goal[0].copy() if single else self._goal.copy()
 
     def observe(self, reading: Ticks | None, targets: Floats, sent: Floats) -> Estimate:
@@ -114,8 +114,8 @@ class Controller:
         self.arms = arms
 
     def _complete(self, estimate: Estimate) -> Estimate:
-        """Check an observer's shapes, since kernels do not, and spread a level w over the steps."""
-        angle, speed, w = estimate
+        """Check an observer's work, since kernels do not, and spread a level w over the steps."""
+        angle, speed, w = (np.ascontiguousarray(part, np.float64) for part in estimate)
         each = self.arms, JOINTS
         if w.shape == each:
             w = np.repeat(w[..., None], self.model.steps, axis=-1)
@@ -124,7 +124,14 @@ class Controller:
                 f"expected an estimate of shapes {each}, {each} and {(*each, self.model.steps)}, "
                 f"got {angle.shape}, {speed.shape} and {w.shape}"
             )
+        if not _finite(angle, speed, w):
+            raise NotFiniteError("the observer's estimate holds a NaN or an infinity")
         return Estimate(angle, speed, w)
+
+
+@kernel
+def _finite(angle: Floats, speed: Floats, w: Floats) -> bool:
+    return math.isfinite(angle.sum() + speed.sum() + w.sum())
 
 
 @kernel
@@ -132,7 +139,7 @@ def _limit(wanted: Floats, reading: Floats, seen: Mask, estimate: Floats, goal: 
     """Round `wanted` into `goal`, within reach of the arm; false, and no change, on a NaN."""
     for arm in range(len(goal)):
         for j in range(JOINTS):
-            if not math.isfinite(wanted[arm, j] + estimate[arm, j]):
+            if not math.isfinite(wanted[arm, j]):
                 return False
     for arm in range(len(goal)):
         for j in range(JOINTS):

@@ -17,7 +17,7 @@ def tune(
             help="A controller; with --logs, an observer.", show_default="mpca, or kalman"
         ),
     ] = None,
-    constants: Constants = "so101",
+    constants: Constants = None,
     rate: Rate = 30,
     suites: Annotated[
         str, typer.Option(metavar="A,B", help="To tune on.", show_default="those of the constants")
@@ -49,7 +49,7 @@ def tune(
         def show(best_mrad: float) -> None:
             bar.update(task, advance=1, description=f"Best so far {best_mrad:.3f} mrad")
 
-        search = Search(constants or "so101", trials, seed, show)
+        search = Search(constants, trials, seed, show)
         if logs:
             segments = read_logs(logs, side, unit, calibration).segments
             tuned = tune_on_logs(controller or "kalman", search, segments)

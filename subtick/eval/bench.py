@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 
 from subtick.arm.constants import Constants, as_records, load_constants
-from subtick.arm.ticks import JOINTS, Floats, period
+from subtick.arm.ticks import period
 from subtick.baselines.controller import Controller
-from subtick.controllers import find_planner, make_controller, settings_for, split_name
+from subtick.controllers import (
+    check_settings,
+    find_planner,
+    make_controller,
+    settings_for,
+    split_name,
+)
 from subtick.envs.draws import Draws
 from subtick.envs.engines import ENGINES
 from subtick.envs.episodes import PATH_S, Episodes
@@ -78,15 +84,16 @@ class Results:
     def rows(self) -> list[dict[str, Any]]:
         """The figures of each entry. `ratio` is how many times lower it is than the reference."""
         against = self.bench.reference
+        repeats = self.bench.seeds if self.paths else 1  # every seed plays the same recordings
         references = {e.suite: e.scores for e in self.entries if e.controller == against}
         return [
             {
                 "controller": entry.controller,
                 "suite": entry.suite,
                 **entry.scores.summary(),
-                "rms_interval": rms_interval(entry.scores),
+                "rms_interval": rms_interval(entry.scores, repeats),
                 "ratio": references[entry.suite].rms_mrad / entry.scores.rms_mrad,
-                "ratio_interval": ratio_interval(references[entry.suite], entry.scores),
+                "ratio_interval": ratio_interval(references[entry.suite], entry.scores, repeats),
                 "episode_rms_mrad": np.sqrt(entry.scores.squares).round(4).tolist(),
             }
             for entry in self.entries
@@ -108,6 +115,7 @@ def run_bench(
     """Score `bench`, on recorded `paths` in place of the drawn ones if any are given."""
     paths = paths[: bench.episodes]
     # Every name is checked before the first episode runs.
+    check_settings(bench.controllers, bench.settings)
     constants = {s: load_constants(bench.constants or get_suite(s).constants) for s in bench.suites}
     controllers = {
         (suite, name): _controller(name, constants[suite], bench)
@@ -146,10 +154,4 @@ def _batches(bench: Bench, suite: str, paths: Sequence[TargetPath]) -> Iterator[
         for arms in np.array_split(np.arange(count), -(-count // at_once)):
             draws = Draws.of(bench.split, seed, arms)
             episodes = get_suite(suite).draw(draws, bench.rate_hz, bench.constants)
-            yield episodes.along([_resample(paths[arm], dt) for arm in arms]) if paths else episodes
-
-
-def _resample(path: TargetPath, dt: float) -> Floats:
-    rows = np.arange(len(path.target))
-    wanted = np.arange(0, max(rows[-1], dt / path.dt) + 1e-6, dt / path.dt)
-    return np.stack([np.interp(wanted, rows, path.target[:, j]) for j in range(JOINTS)], axis=1)
+            yield episodes.along([paths[arm].every(dt) for arm in arms]) if paths else episodes

@@ -107,12 +107,13 @@ class Scores:
 
     def summary(self) -> dict[str, Any]:
         steps, squares = self.steps, self.joint_squares.mean(axis=1)
+        trackable = _root_mean(self.trackable_squares, self.trackable_steps)
         families = {name: self.family == index for index, name in enumerate(FAMILIES)}
         return {
             "episodes": len(steps),
             "rms_mrad": self.rms_mrad,
             "worst_episode_mrad": float(np.sqrt(self.squares.max())),
-            "trackable_rms_mrad": _root_mean(self.trackable_squares, self.trackable_steps),
+            "trackable_rms_mrad": trackable if self.trackable_steps.any() else None,
             "tip_rms_mm": _root_mean(self.tip_squares, steps),
             "estimate_rms_mrad": _root_mean(self.estimate_squares, steps),
             "forecast_rms_mrad": _root_mean(self.forecast_squares, steps),

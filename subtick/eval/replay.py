@@ -9,7 +9,7 @@ from subtick.arm.constants import ConstantsSource, load_constants
 from subtick.arm.ticks import JOINT_NAMES, MAX_RATE_HZ, MIN_RATE_HZ, MRAD, TICK, Floats
 from subtick.baselines.forecast import Forecaster
 from subtick.baselines.settings import REPLAY
-from subtick.controllers import make_controller, split_name
+from subtick.controllers import check_settings, make_replayer, split_name
 from subtick.errors import InputError, UntrainedRateError
 from subtick.eval.free_run import command_rms, free_run_rms, over_joints, rms
 from subtick.eval.reel import Reel, forecast_errors, make_reels
@@ -28,15 +28,14 @@ def score_logs(
 ) -> dict[str, Any]:
     """The figures of `subtick replay`, in mrad."""
     told, notes = load_constants(constants), []
+    check_settings([f"{REPLAY}+{name}" for name in (*_ALWAYS, *observers)], settings)
     reels = make_reels(told, segments)
     forecasts = {_NO_OBSERVER: rms([_shifted_free_run_errors(reel) for reel in reels])}
     for name in dict.fromkeys([*_ALWAYS, *observers]):
         observer = split_name("learned")[1] if name == "learned" else name
         rates = [float(np.clip(1 / reel.dt, MIN_RATE_HZ, MAX_RATE_HZ)) for reel in reels]
         try:
-            controllers = [
-                make_controller(f"{REPLAY}+{observer}", told, r, settings) for r in rates
-            ]
+            controllers = [make_replayer(observer, told, r, settings) for r in rates]
         except UntrainedRateError as error:
             if name in observers:
                 raise

@@ -44,7 +44,7 @@ def as_table(results: Results) -> Table:
                 Text(row["controller"]),
                 f"{row['rms_mrad']:.3f}",
                 "" if row["controller"] == bench.reference else ratio,
-                *(f"{row[figure]:.2f}" for figure in figures),
+                *("-" if row[figure] is None else f"{row[figure]:.2f}" for figure in figures),
                 style="bold" if row["rms_mrad"] == best else None,
             )
         table.add_section()

@@ -136,7 +136,7 @@ def _only_run_of(named_class: str) -> Path:
         path
         for pattern in (f"*/{FILE_NAME}", f"*/*/{FILE_NAME}")
         for path in sorted(Path().glob(pattern))
-        if read_tensors(path, FORMAT_VERSION)[0]["design"]["network"] == named_class
+        if _network_in(path) == named_class
     ]
     if len(found) != 1:
         raise InputError(
@@ -145,6 +145,13 @@ def _only_run_of(named_class: str) -> Path:
             f"`subtick train --network {named_class}`, or choose one as {named_class}@FOLDER"
         )
     return found[0]
+
+
+def _network_in(path: Path) -> str | None:
+    try:
+        return str(read_tensors(path, FORMAT_VERSION)[0]["design"]["network"])
+    except (InputError, KeyError):  # another run's broken file is no reason to stop
+        return None
 
 
 def write_tensors(path: Path, tensors: dict[str, torch.Tensor], header: dict[str, Any]) -> None:

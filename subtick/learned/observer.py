@@ -10,13 +10,9 @@ from torch import nn
 from subtick.arm.ticks import JOINTS, Floats, Mask
 from subtick.baselines.model import JointModel
 from subtick.baselines.observer import Estimate, Observer
-from subtick.errors import InputError
+from subtick.errors import InputError, NotFiniteError
 from subtick.learned.features import MEMORY, describe
 from subtick.learned.outputs import OUTPUTS, correct, knot_shares
-
-
-class NotFiniteError(InputError):
-    pass
 
 
 class LearnedObserver(Observer):
@@ -55,14 +51,28 @@ class LearnedObserver(Observer):
         evidence = seen, inner.innovation, (filtered.angle, filtered.speed, filtered.w)
         features = describe(model.joints, model.course, model.dt, self._memory, reading, *evidence)
         with torch.set_grad_enabled(learning):
-            self.outputs, self.state = self.network(torch.from_numpy(features), self.state)
-        expected = model.arms, JOINTS, len(OUTPUTS)
-        if self.outputs.shape != expected:
-            raise InputError(
-                f"expected the network's outputs as {expected}, got {tuple(self.outputs.shape)}"
-            )
+            result = self.network(torch.from_numpy(features), self.state)
+        self.outputs, self.state = _checked(result, model.arms)
         # A network in training keeps full trust: it must meet its mistakes to learn from them.
         known = model.course, model.dt, self.knots, self._memory, self.outputs.detach().numpy()
         if not correct(*known, *evidence, estimate, self.trust, not learning):
             raise NotFiniteError("the network's outputs hold a NaN or an infinity")
         return Estimate(*estimate)
+
+
+def _checked(result: Any, arms: int) -> tuple[torch.Tensor, Any]:
+    """What a network returned, or an error that says how it broke the hook."""
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise InputError("the network's forward(features, state) must return (outputs, state)")
+    (outputs, state), expected = result, (arms, JOINTS, len(OUTPUTS))
+    if outputs.shape != expected:
+        raise InputError(
+            f"expected the network's outputs as {expected}, got {tuple(outputs.shape)}"
+        )
+    for part in () if state is None else state if isinstance(state, tuple | list) else (state,):
+        if part.shape[:1] != (arms,):
+            raise InputError(
+                f"each tensor of the network's state needs the {arms} arms as its first axis, so "
+                f"that one arm can be reset; got shape {tuple(part.shape)}"
+            )
+    return outputs.float(), state

@@ -2,7 +2,8 @@
 
     correction = unit · sinh(4 · tanh(output / 4))
 
-That is linear near zero, and at most 27 units. Zero leaves the filter's estimate as it is.
+That is linear near zero, and at most 27 units. Zero leaves the filter's estimate as it is, but
+for moving its angle into the tick of the reading.
 """
 
 import math

@@ -35,6 +35,13 @@ class TargetPath:
     dt: float  # s
     target: Floats  # (n, 5) rad, as recorded: not rounded to the follower's ticks
 
+    def every(self, dt: float) -> Floats:
+        """The target at one row every `dt` s, and two rows at the least."""
+        rows, stride = np.arange(len(self.target)), dt / self.dt
+        stride = 1.0 if abs(stride - 1) < 1e-3 else stride
+        wanted = np.arange(0, max(rows[-1], stride) + 1e-6, stride)
+        return np.stack([np.interp(wanted, rows, joint) for joint in self.target.T], axis=1)
+
 
 @dataclass(frozen=True)
 class Targets:

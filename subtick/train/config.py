@@ -72,7 +72,9 @@ class Config(BaseModel):
 
     def observer_name(self, out: Path) -> str:
         """What to call the trained observer in a controller's name."""
-        return f"{self.network}@{out}" if is_class_name(self.network) else str(out)
+        if is_class_name(self.network):
+            return f"{self.network}@{out}"
+        return f"./{out}" if str(out).isidentifier() else str(out)  # a bare name may be a built-in
 
     @classmethod
     def load(cls, path: Path | None = None, **flags: Any) -> "Config":

@@ -19,9 +19,8 @@ from torch import nn
 from subtick.arm.constants import as_records, load_constants
 from subtick.arm.ticks import period
 from subtick.baselines.settings import shipped_settings
-from subtick.errors import InputError
+from subtick.errors import InputError, NotFiniteError
 from subtick.learned.checkpoint import Checkpoint, Design, fit_weights, read_tensors, write_tensors
-from subtick.learned.observer import NotFiniteError
 from subtick.train.board import Board
 from subtick.train.config import Config
 from subtick.train.curriculum import Curriculum, controller_around

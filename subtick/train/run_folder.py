@@ -29,6 +29,8 @@ class RunFolder:
     def check(self, config: Config, resume: bool) -> None:
         """Refuse a folder that holds anything but the run to be resumed."""
         if not self.path.exists() or not any(self.path.iterdir()):
+            if resume:
+                raise InputError(f"there is no run to resume in {self.path}; leave out --resume")
             return
         if not resume or not self.config.exists():
             raise InputError(
@@ -41,19 +43,28 @@ class RunFolder:
                 f"the run in {self.path} cannot be resumed with another {', '.join(changed)}; "
                 "only --updates may change"
             )
+        if self.record.exists() and json.loads(self.record.read_bytes())["constants"] != _values(
+            config
+        ):
+            raise InputError(f"a constants file has changed since the run in {self.path} began")
 
     def begin(self, config: Config) -> dict[str, Any]:
         """Write the config and the record of the run; returns the record, for its checkpoints."""
-        sources = filter(None, [config.constants, *(log.constants for log in config.logs)])
         record = {
             "version": FORMAT_VERSION,
             "config": config.model_dump(mode="json"),
-            "constants": {s: [joint.model_dump() for joint in load_constants(s)] for s in sources},
+            "constants": _values(config),
             "versions": {"python": platform.python_version(), **dict(map(_installed, _LIBRARIES))},
         }
         write_whole(self.config, tomlkit.dumps(config.model_dump(mode="json", exclude_none=True)))
         write_whole(self.record, json.dumps(record, indent=2))
         return record
+
+
+def _values(config: Config) -> dict[str, list[dict[str, Any]]]:
+    """The constants behind each name or file in `config`."""
+    sources = filter(None, [config.constants, *(log.constants for log in config.logs)])
+    return {each: [joint.model_dump() for joint in load_constants(each)] for each in sources}
 
 
 def _installed(library: str) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """Tuning classical controllers with Optuna: on validation episodes, or an observer on logs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,7 @@ from subtick.baselines.settings import REPLAY, Tuned, Values, fill, ranges, ship
 from subtick.controllers import find_classical_observer, find_planner, split_name
 from subtick.envs.draws import Draws
 from subtick.envs.suites import get_suite
-from subtick.errors import InputError, require_within
+from subtick.errors import InputError, NotFiniteError, require_within
 from subtick.eval.metrics import Scores, rms
 from subtick.eval.reel import forecast_errors, make_reels
 from subtick.eval.rollout import MAX_EPISODES, run_episodes
@@ -34,7 +35,7 @@ _OWN_SUITES = {"study": ("nominal", "study"), "sticky": ("sticky",)}
 class Search:
     """How to search. The first trial is the shipped settings, so the result is never worse."""
 
-    constants: str = "so101"
+    constants: str | None = None  # by default, those of the suites
     trials: int = 200
     seed: int = 0
     on_trial: Callable[[float], None] = lambda best_mrad: None
@@ -45,7 +46,11 @@ def tune(
 ) -> Tuned:
     """The settings with the least RMS error, as a geometric mean over `suites`."""
     require_within("the number of episodes", episodes, 1, MAX_EPISODES)
-    suites = list(suites or _OWN_SUITES.get(search.constants, ("drift", "load")))
+    suites = list(suites or _OWN_SUITES.get(search.constants or "", ("drift", "load")))
+    told = {search.constants or get_suite(suite).constants for suite in suites}
+    if len(told) > 1:
+        raise InputError(f"{', '.join(suites)} have different constants; choose with --constants")
+    search = replace(search, constants=told.pop())
     draws = Draws.of("validation", search.seed, np.arange(episodes))
     batches = [get_suite(suite).draw(draws, rate_hz, search.constants) for suite in suites]
 
@@ -63,6 +68,8 @@ def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> 
 
     The cost is the mean absolute error, so that a few violent moves do not decide it.
     """
+    if not search.constants:
+        raise InputError("tuning on logs needs --constants, from `subtick fit` on those logs")
     reels = make_reels(load_constants(search.constants), segments)
     reel = max(reels, key=lambda each: len(each.goal))
 
@@ -84,7 +91,8 @@ def _optimise(
 ) -> Tuned:
     """`judge` gives a controller's cost and its RMS error in mrad."""
     require_within("the number of trials", search.trials, 1, 100_000)
-    observer_class, told = find_classical_observer(observer), load_constants(search.constants)
+    constants = str(search.constants)
+    observer_class, told = find_classical_observer(observer), load_constants(constants)
     if observer_class is None:
         raise InputError(f"{observer} is a network: train it with `subtick train`")
     parts = {"planner": planner_class.Settings, "observer": observer_class.Settings}
@@ -112,15 +120,17 @@ def _optimise(
     sampler = optuna.samplers.CmaEsSampler(seed=search.seed, warn_independent_sampling=False)
     study = optuna.create_study(sampler=sampler)
     study.enqueue_trial({f"{part}.{name}": 0.0 for part in parts for name in ranges(parts[part])})
-    study.optimize(objective, search.trials, callbacks=[report])
+    study.optimize(objective, 1, callbacks=[report])
+    with suppress(KeyboardInterrupt):  # Ctrl-C ends the search, and keeps the best so far
+        study.optimize(objective, search.trials - 1, callbacks=[report], catch=[NotFiniteError])
     rms_mrad, planner_settings, observer_settings = study.best_trial.user_attrs["result"]
     return Tuned(
         planner=planner,
         observer=observer,
         rate_hz=round(rate_hz, 2),
-        constants=search.constants if search.constants in BUILT_IN else told,
+        constants=constants if constants in BUILT_IN else told,
         suites=suites,
-        trials=search.trials,
+        trials=len(study.trials),
         validation_rms_mrad=round(rms_mrad, 4),
         planner_settings=planner_settings,
         observer_settings=observer_settings,

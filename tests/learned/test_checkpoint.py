@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import pytest
 import safetensors.torch
 import torch
 
 from subtick import InputError, make_controller
 from subtick.learned.checkpoint import SHIPPED, Checkpoint, read_tensors, write_tensors
+from subtick.train.config import Config
 
+RECIPES = Path(__file__).parents[2] / "recipes"
 HYBRID = SHIPPED / "hybrid.safetensors"
 
 
@@ -25,6 +29,13 @@ def test_a_round_trip_keeps_everything(tmp_path):
         after.network.state_dict(), before.network.state_dict(), rtol=0, atol=0
     )
     assert {"config", "versions", "validation"} <= set(after.training)
+
+
+@pytest.mark.parametrize("name", ["gru", "hybrid"])
+def test_the_shipped_weights_come_from_their_recipes(name):
+    shipped, recipe = Checkpoint.find(name), Config.load(RECIPES / f"{name}.toml")
+    assert Config(**shipped.training["config"]) == recipe
+    assert shipped.design.rates_hz == recipe.rates_hz
 
 
 def test_a_controller_takes_its_settings_from_the_checkpoint(tmp_path):

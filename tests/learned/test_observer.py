@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from subtick import make_controller
+from subtick import InputError, make_controller
 from subtick.arm.constants import BUILT_IN, as_records
 from subtick.envs.draws import Draws
 from subtick.envs.suites import SUITES
@@ -49,6 +49,22 @@ def test_a_network_gone_wrong_falls_back_to_the_filter():
     assert score(raving) < 1.5 * score(silent)
     assert silent.features.shape[-1] == len(FEATURES) == len(set(FEATURES))
     assert silent.features.abs().max() < 6
+
+
+@pytest.mark.parametrize(
+    ("forward", "cause"),
+    [
+        (lambda outputs: outputs, r"\(outputs, state\)"),
+        (lambda outputs: (outputs[..., :3], None), "outputs as"),
+        (lambda outputs: (outputs, outputs.flatten(0, 1)), "first axis"),
+        (lambda outputs: (outputs / 0, None), "NaN"),
+    ],
+)
+def test_a_network_that_breaks_the_hook_is_told_how(forward, cause):
+    network = torch.nn.Module()
+    network.forward = lambda features, state: forward(torch.zeros(len(features), 5, len(OUTPUTS)))
+    with pytest.raises(InputError, match=cause):
+        score(network)
 
 
 def test_pull_back_matches_finite_differences():

@@ -41,6 +41,7 @@ def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "broken", show=interrupt)
     assert "--resume" in cli("train", "--out", tmp_path / "broken")[2]
+    assert "no run to resume" in cli("train", "--resume", "--out", tmp_path / "brokem")[2]
     assert "another seed" in cli("train", "--resume", "--seed", 1, "--out", tmp_path / "broken")[2]
     assert cli("train", "--resume", "--out", tmp_path / "broken")[0] == 0
     for name in ("resume.safetensors", "observer.safetensors"):
