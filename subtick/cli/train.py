@@ -15,6 +15,10 @@ def train(
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A TOML config, which flags override.")
     ] = None,
+    algo: Annotated[
+        str | None,
+        typer.Option(metavar="closed_loop|ppo", help="ppo learns from the tracking error alone."),
+    ] = None,
     network: Annotated[
         str | None, typer.Option(metavar="module:Class", help="Your own torch.nn.Module.")
     ] = None,
@@ -56,6 +60,7 @@ def train(
     reading["calibration"] = str(calibration) if calibration else None
     chosen = Config.load(
         config,
+        algo=algo,
         network=network,
         filter=filter,
         updates=updates,
@@ -65,6 +70,10 @@ def train(
         start_from=start_from,
         logs=[{"paths": list(map(str, logs)), **reading}] if logs else None,
     )
+    if chosen.algo == "ppo":
+        from subtick.train.ppo import train as run
+    else:
+        from subtick.train.loop import train as run
     with progress_bar() as bar:
         task, last = bar.add_task("Training", total=chosen.updates), [0.0]
 
@@ -75,7 +84,7 @@ def train(
                 print(progress.describe(), file=sys.stderr)
 
         try:
-            progress = loop.train(chosen, out, resume, show)
+            progress = run(chosen, out, resume, show)
         except KeyboardInterrupt:
             print(f"Stopped. Continue with: subtick train --resume --out {out}", file=sys.stderr)
             raise

@@ -20,6 +20,7 @@ from subtick.baselines.model import JointModel
 from subtick.baselines.observer import AlphaBeta, Observer
 from subtick.errors import InputError, UntrainedRateError, explain
 from subtick.files import check_size, check_version, write_whole
+from subtick.learned.actor import Actor
 from subtick.learned.features import FEATURES
 from subtick.learned.networks import Recurrent
 from subtick.learned.observer import LearnedObserver
@@ -31,7 +32,7 @@ FILE_NAME = "observer.safetensors"
 SHIPPED = Path(__file__).with_name("weights")
 MAX_BYTES = 1_000_000_000
 
-NETWORKS: dict[str, type[nn.Module]] = {"recurrent": Recurrent}
+NETWORKS: dict[str, type[nn.Module]] = {"recurrent": Recurrent, "actor": Actor}
 FILTERS: dict[str, type[Observer]] = {"alphabeta": AlphaBeta, "kalman": Kalman, "ekf": Ekf}
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from subtick.arm.ticks import MAX_RATE_HZ, MIN_RATE_HZ
 from subtick.errors import explain
@@ -26,6 +26,36 @@ class LogSource(BaseModel):
     unit: str | None = None
     calibration: str | None = None
     episodes: str | None = None
+
+
+class PpoSettings(BaseModel):
+    """What only PPO is told. It also reads `Config`, but not `breadth` or any of its weights."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    suite: str = "load"  # to train on, from the train split
+    epochs: int = Field(default=3, ge=1, le=100)
+    minibatches: int = Field(default=10, ge=1, le=1000)  # in an epoch
+    gamma: float = Field(default=0.85, ge=0, le=1)
+    gae_lambda: float = Field(default=0.5, ge=0, le=1)
+    clip_range: float = Field(default=0.2, gt=0)
+    first_std: float = Field(default=1.5, gt=0)  # of the actions, before it is learned
+
+
+# The defaults of `Config` that differ for PPO.
+PPO_RECIPE = {
+    "network": "actor",
+    "filter": "alphabeta",
+    "planner_settings": {},
+    "constants": "so101",
+    "updates": 1000,
+    "arms": 64,
+    "window": 32,
+    "learning_rate": 6e-3,
+    "max_gradient": 0.5,
+    "validate_every": 100,
+    "ppo": {},
+}
 
 
 class Config(BaseModel):
@@ -55,6 +85,7 @@ class Config(BaseModel):
     log_share: float = Field(default=0.08, ge=0, le=1)  # of the updates, if there are logs
 
     # How.
+    algo: Literal["closed_loop", "ppo"] = "closed_loop"
     start_from: str | None = None  # a checkpoint of the same network, for the first weights
     updates: int = Field(default=4000, ge=1, le=10_000_000)
     arms: int = Field(default=32, ge=1, le=4096)  # in an update at 30 Hz
@@ -69,6 +100,20 @@ class Config(BaseModel):
     tracking_weight: float = Field(default=0.2, ge=0)
     jitter_weight: float = Field(default=0.002, ge=0)
     validate_every: int = Field(default=500, ge=1)  # updates at most; checkpoints come as often
+    ppo: PpoSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_recipe(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return PPO_RECIPE | values if values.get("algo") == "ppo" else values
+
+    @model_validator(mode="after")
+    def _check_ppo(self) -> "Config":
+        if self.ppo and self.algo != "ppo":
+            raise ValueError('the ppo table is read only with algo = "ppo"')
+        if self.algo == "ppo" and (self.network != "actor" or self.logs or len(self.rates_hz) > 1):
+            raise ValueError("PPO trains the network named actor, at one rate and without logs")
+        return self
 
     def observer_name(self, out: Path) -> str:
         """What to call the trained observer in a controller's name."""
