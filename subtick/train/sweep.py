@@ -1,0 +1,179 @@
+"""Many training runs, on local processes or on a Ray cluster, and their scores across seeds."""
+
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from joblib import cpu_count
+
+from subtick.envs.suites import get_suite
+from subtick.errors import InputError, require_within
+from subtick.eval.bench import Bench, run_bench
+from subtick.files import check_version, write_whole
+from subtick.train.config import Config
+from subtick.train.sweep_job import FORMAT_VERSION, Job, Outcome, execute, unpack
+from subtick.train.sweep_report import summarise
+
+MAX_RUNS = 10_000
+_IDENTITY, _SCORES, _FAILURE = "job.json", "scores.json", "failure.txt"
+
+Submit = Callable[[Job], Future[Outcome]]
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str  # of the config
+    config: Config
+    job: Job
+    folder: Path  # exists only once the run has finished
+
+    def finished(self) -> bool:
+        """Refuses a folder that holds anything but this very run."""
+        if not self.folder.exists():
+            return False
+        before, now = _read_json(self.folder / _IDENTITY), self.job.identity()
+        if before == now:
+            return True
+        changed = [
+            name
+            for part in ("config", "files")
+            for name in now[part] | before.get(part, {})
+            if now[part].get(name) != before.get(part, {}).get(name)
+        ]
+        what = f"a run with another {', '.join(changed)}" if before else "no run of a sweep"
+        raise InputError(f"{self.folder} holds {what}; remove it, or choose another --out")
+
+    def keep(self, outcome: Outcome) -> None:
+        """Put the outcome in place in one move. A failure is set apart, to be tried again."""
+        failed = self.folder.with_suffix(".failed")
+        note = {_IDENTITY: json.dumps(self.job.identity(), indent=2).encode()}
+        if outcome.failure:
+            note[_FAILURE] = outcome.failure.encode()
+        with tempfile.TemporaryDirectory(dir=self.folder.parent, prefix=".") as scratch:
+            draft = Path(scratch, "run")
+            unpack(outcome.files | note, draft)
+            if (failed / _FAILURE).exists():
+                shutil.rmtree(failed)
+            draft.rename(failed if outcome.failure else self.folder)
+
+    def scores(self, bench: Bench) -> list[dict[str, Any]]:
+        """The run's rows from `subtick bench` beside `mpca`, computed once for each `bench`."""
+        bench = replace(
+            bench,
+            controllers=("mpca", f"mpc+{self.config.observer_name(self.folder)}"),
+            rate_hz=self.config.rates_hz[0],
+            constants=self.config.constants,
+        )
+        path = self.folder / _SCORES
+        asked = {"suites": list(bench.suites), "episodes": bench.episodes}
+        asked |= {"split": bench.split, "seed": bench.seed}
+        results = _read_json(path)
+        if any(results.get("bench", {}).get(name) != asked[name] for name in asked):
+            results = run_bench(bench).as_json()
+            write_whole(path, json.dumps(results, indent=2))
+        return [row for row in results["results"] if row["controller"] != "mpca"]
+
+
+def sweep(
+    configs: Mapping[str, Config],
+    seeds: int,
+    out: Path,
+    bench: Bench,
+    jobs: int | None = None,
+    ray_address: str | None = None,
+    show: Callable[[str], None] = lambda news: None,
+) -> dict[str, Any]:
+    """Train each config on `seeds` seeds from its own on, into `out/NAME/seed-N`, and score all.
+
+    Returns the report, which is also written to `out/sweep.json`.
+    """
+    require_within("the number of seeds", seeds, 1, MAX_RUNS // max(len(configs), 1))
+    for suite in bench.suites:
+        get_suite(suite)
+    runs = [run for name, config in configs.items() for run in _runs(name, config, seeds, out)]
+    waiting = [run for run in runs if not run.finished()]
+    show(f"{len(runs) - len(waiting)} of {len(runs)} runs are finished already")
+    for run in waiting:
+        run.folder.parent.mkdir(parents=True, exist_ok=True)
+
+    failures: dict[Path, str] = {}
+    if waiting:
+        with _on_ray(ray_address) if ray_address else _local(jobs) as submit:
+            started = {submit(run.job): run for run in waiting}
+            for future in as_completed(started):
+                run, error = started.pop(future), future.exception()
+                outcome = Outcome({}, f"{error}") if error else future.result()
+                run.keep(outcome)
+                if outcome.failure:
+                    last = outcome.failure.strip().splitlines()[-1]
+                    failures[run.folder] = last.removeprefix("subtick: ")
+                show(f"{run.folder}: {failures.get(run.folder, 'finished')}")
+
+    rows, failed = [], []
+    for run in runs:
+        which = {"config": run.name, "seed": run.config.seed}
+        if run.folder not in failures:
+            try:
+                rows += [which | row for row in run.scores(bench)]
+            except (InputError, OSError) as error:
+                failures[run.folder] = f"cannot be scored: {error}"
+        if run.folder in failures:
+            failed.append(which | {"cause": failures[run.folder]})
+    report = {"version": FORMAT_VERSION, "kind": "simulated", "split": bench.split}
+    report |= {"episodes": bench.episodes, "results": summarise(rows), "failed": failed}
+    write_whole(out / "sweep.json", json.dumps(report, indent=2))
+    return report
+
+
+def _runs(name: str, config: Config, seeds: int, out: Path) -> Iterator[Run]:
+    job = Job.pack(config)
+    for seed in range(config.seed, config.seed + seeds):
+        seeded = config.model_copy(update={"seed": seed})
+        yield Run(name, seeded, job.with_seed(seed), out / name / f"seed-{seed}")
+
+
+@contextmanager
+def _local(jobs: int | None) -> Iterator[Submit]:
+    jobs = cpu_count() if jobs is None else jobs
+    require_within("the number of jobs", jobs, 1, MAX_RUNS)
+    pool = ThreadPoolExecutor(jobs)  # each thread only waits for a process
+    try:
+        yield lambda job: pool.submit(execute, job)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _on_ray(address: str) -> Iterator[Submit]:
+    try:
+        import ray
+    except ImportError as error:
+        raise InputError("--ray needs Ray: pip install 'subtick[ray]'") from error
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"cannot join a Ray cluster at {address}: {error}") from error
+    try:
+        remote = ray.remote(execute)
+        yield lambda job: remote.remote(job).future()
+    finally:
+        ray.shutdown()
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """The content of one of our files; nothing if it is absent."""
+    if not path.exists():
+        return {}
+    try:
+        content = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is cut short, or is not from a sweep; remove it") from error
+    check_version(path, content.get("version"), FORMAT_VERSION)
+    return content

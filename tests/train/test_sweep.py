@@ -1,0 +1,143 @@
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from subtick.train import sweep_job
+from subtick.train.config import Config
+from subtick.train.sweep_job import Job
+from subtick.train.sweep_report import across_seeds
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+QUICK = "--updates", 1, "--suites", "load", "--episodes", 4
+CRASH = """
+import os, torch
+
+class Crash(torch.nn.Module):
+    def __init__(self, features, outputs):
+        os._exit(9)
+"""
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    """A working folder with a config whose network lies in it."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLES / "linear.py", tmp_path)
+    Path("own.toml").write_text('network = "linear:Linear"\nconstants = "so101"\narms = 2')
+    return tmp_path
+
+
+def test_a_sweep_survives_a_crash_and_skips_what_is_finished(cli, work):
+    Path("crash.py").write_text(CRASH)
+    Path("bad.toml").write_text('network = "crash:Crash"')
+    how = "--jobs", 1, "--out", "runs", *QUICK
+    status, output, _ = cli("sweep", "bad.toml", "own.toml", "--seeds", 1, "--json", *how)
+    report = json.loads(output)
+    assert (status, report["failed"]) == (
+        1,
+        [{"config": "bad", "seed": 0, "cause": "exit status 9"}],
+    )
+    assert Path("runs/bad/seed-0.failed/failure.txt").exists()
+    stamps = {path: path.stat().st_mtime_ns for path in Path("runs/own/seed-0").iterdir()}
+
+    status, table, news = cli("sweep", "own.toml", "--seeds", 2, *how)
+    assert (status, news.splitlines()[0]) == (0, "1 of 2 runs are finished already")
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+    (row,) = json.loads(Path("runs/sweep.json").read_text())["results"]
+    assert row["rms_interval"][0] < min(row["seed_rms_mrad"]) < row["rms_mrad"]
+    assert "{:.3f} ({:.3f}-{:.3f})".format(row["rms_mrad"], *row["rms_interval"]) in table
+
+    name = "mpc+linear:Linear@runs/own/seed-1"
+    bench = "bench", "--controllers", name, "--split", "validation", "--seed", 1, "--json"
+    alone = json.loads(cli(*bench, *QUICK[2:])[1])["results"][0]
+    assert row["seed_rms_mrad"][1] == alone["rms_mrad"]
+    again = json.loads(cli("sweep", "own.toml", "--seeds", 2, "--split", "test", "--json", *how)[1])
+    assert again["results"][0]["rms_mrad"] != row["rms_mrad"]
+
+    Path("linear.py").write_text(Path("linear.py").read_text() + "# changed\n")
+    status, _, message = cli("sweep", "own.toml", *how)
+    assert (status, "another linear.py" in message) == (2, True)
+
+
+@pytest.fixture
+def ray_address(monkeypatch):
+    """A Ray cluster on loopback, which talks to nothing else and leaves nothing behind."""
+    with tempfile.TemporaryDirectory() as home:  # short, since it will hold sockets
+        monkeypatch.setenv("XDG_CACHE_HOME", platformdirs.user_cache_dir())
+        monkeypatch.setenv("HOME", home)
+        monkeypatch.setenv("RAY_TMPDIR", home)
+        monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback, on Linux too
+        cluster_utils = pytest.importorskip("ray.cluster_utils")
+        # With the dashboard and usage stats off, this server still asks cloud metadata addresses.
+        monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+        head = {"num_cpus": 1, "resources": {"TPU": 0}, "include_dashboard": False}
+        cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
+        yield cluster.address
+        cluster.shutdown()
+
+
+def test_a_ray_cluster_is_sent_the_users_code_and_sends_the_run_back(
+    cli, work, ray_address, monkeypatch
+):
+    assert ray_address.startswith("127.0.0.1:")
+    monkeypatch.setattr(sweep_job, "subprocess", None)  # so that nothing can train here
+    how = "--seeds", 1, "--ray", ray_address, "--out", "runs", "--json"
+    status, output, _ = cli("sweep", "own.toml", *how, *QUICK)
+    (row,) = json.loads(output)["results"]
+    assert (status, row["seeds"], row["rms_interval"]) == (0, [0], None)
+    assert row["rms_mrad"] < 5
+    assert list(Path("runs/own/seed-0").glob("events.out.tfevents.*"))
+
+
+def test_a_job_holds_every_file_that_its_config_names(work, tmp_path_factory):
+    far = tmp_path_factory.mktemp("far") / "arm.toml"
+    wanted = ["first/observer.safetensors", "set/data/a.parquet", "set/meta/info.json"]
+    for path in map(Path, [far, *wanted, "set/data/camera.mp4", "unrelated.py"]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(path.name)
+    Path("outer.py").write_text("import torch\nfrom linear import Linear")
+    logs = [{"paths": ["set/data"], "constants": "sticky"}]
+    job = Job.pack(
+        Config(network="outer:Linear", constants=str(far), start_from="first", logs=logs)
+    )
+    assert job.files.pop(job.config["constants"]) == b"arm.toml"
+    assert not Path(job.config["constants"]).is_absolute()
+    assert set(job.files) == {*wanted, "outer.py", "linear.py"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["own.toml", "again/own.toml"], "same file name"),
+        (["--seeds", 0], "seeds"),
+        (["--suites", "lode"], "unknown suite"),
+        (["--jobs", 0], "jobs"),
+        (["lost.toml"], "arm.toml does not exist"),
+        (["own.toml"], "holds no run of a sweep"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(cli, work, arguments, cause):
+    Path("lost.toml").write_text('constants = "arm.toml"')
+    Path("runs/own/seed-1").mkdir(parents=True)
+    Path("again").mkdir()
+    shutil.copy("own.toml", "again")
+    status, _, message = cli("sweep", *arguments, "--out", "runs")
+    assert (status, cause in message) == (2, True)
+    assert not list(Path("runs").glob("*/seed-0*"))
+
+
+@given(st.lists(st.floats(0.1, 100), min_size=2, max_size=9, unique=True))
+def test_the_interval_across_seeds_is_students_on_logarithms(values):
+    mean, interval = across_seeds(values)
+    assert mean == pytest.approx(stats.gmean(values))
+    wanted = stats.ttest_1samp(np.log(values), 0).confidence_interval()
+    np.testing.assert_allclose(np.log(interval), wanted, atol=1e-9)
