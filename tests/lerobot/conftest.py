@@ -100,7 +100,6 @@ class Servos:
             spoilt, self.corrupt = self.corrupt > 0, max(self.corrupt - 1, 0)
             for servo in data[2:]:
                 self._answer(servo - 1, self.memory[servo - 1][data[0] : sum(data[:2])], spoilt)
-                spoilt = False
         elif instruction == SYNC_WRITE:
             for at in range(2, len(data), data[1] + 1):
                 self._write(data[at] - 1, data[0], data[at + 1 : at + 1 + data[1]])
