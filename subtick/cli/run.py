@@ -55,6 +55,7 @@ def run(
     from rich.console import Console
 
     from subtick.arm.ticks import period
+    from subtick.controllers import check_settings
     from subtick.hardware import Limits, comparison, motions
     from subtick.hardware.session import Session
     from subtick.hardware.tracker import TROUBLES, Event
@@ -66,6 +67,7 @@ def run(
     given = {"max_step": max_step, "max_push": max_push, "max_speed": max_speed}
     limits = Limits(**{name: value for name, value in given.items() if value is not None})
     order = comparison.mirrored(names(controllers))
+    check_settings(order, settings or ())
     if path in motions.BUILT_IN or not Path(path).exists():
         paths = [motions.built_in_path(path, rate, duration, seed)]
     else:

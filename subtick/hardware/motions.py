@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from subtick.arm.dynamics import tip_position
 from subtick.arm.ticks import Floats, period
@@ -42,14 +41,7 @@ def recorded_paths(paths: Sequence[TargetPath], dt: float) -> list[Floats]:
     """The paths (n, 5) in rad at one row every `dt` s."""
     total_s = sum(len(path.target) * path.dt for path in paths)
     require_within("the length of the paths in s", round(total_s), 0, MAX_PATH_S)
-    return [_resample(path, dt) for path in paths]
-
-
-def _resample(path: TargetPath, dt: float) -> Floats:
-    if math.isclose(path.dt, dt, rel_tol=1e-3):
-        return path.target
-    time = np.arange(len(path.target)) * path.dt
-    return make_interp_spline(time, path.target, k=1)(np.arange(0, time[-1], dt))
+    return [path.every(dt) for path in paths]
 
 
 def transit(start: Floats, end: Floats, dt: float) -> Floats:

@@ -88,8 +88,10 @@ def on_path(trace: Trace, values: Floats) -> tuple[Floats, Floats]:
     return trace.time[trace.time >= 0], values[trace.time >= 0] / MRAD
 
 
-def figure_text(value: float) -> str:
+def figure_text(value: float | None) -> str:
     """Two or three digits, and never an exponent."""
+    if value is None:
+        return "–"
     decimals = 0 if value >= 99.95 or value == 0 else 1 if value >= 9.995 else 2 + (value < 0.095)
     return f"{value:,.{decimals}f}"
 
