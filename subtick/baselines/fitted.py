@@ -25,6 +25,9 @@ from subtick.baselines.settings import Range, Values
 from subtick.jit import inline, kernel
 
 _SHORTEST_S = 1 / 30  # at higher rates Δt spans several steps, or the inverse would chatter
+_ON_TIME = 0.1  # of a step; a fit's trace of dead time must not move q₁ a whole step on
+_SPEED_WEIGHT = 0.5  # in Δt; with less, the inverse rings on an arm that is stiffer than told
+_FASTEST = 20.0  # rad/s
 _INTEGRAL_LIMIT = 0.1  # rad
 _FAR_OFF = 0.05  # rad; this is a step or a blocked joint, and may only unwind the integral
 
@@ -44,7 +47,6 @@ class FittedSettings(NamedTuple):
     """The defaults are Cornier's controller."""
 
     integral: Annotated[float, Range(0.05, 30)] = 3.0  # 1/s
-    speed_weight: Annotated[float, Range(0.1, 2)] = 0.5  # in units of Δt
     closeness: Annotated[float, Range(1e-5, 0.1)] = 1e-5
 
 
@@ -72,15 +74,18 @@ class Fitted(Planner):
 
     def plan(self, estimate: Estimate) -> Floats:
         model, state = self.model, self._state
-        state["angle"], state["speed"] = estimate.angle, estimate.speed
+        # A wild estimate, as a jumping target brings on, would make the model diverge.
+        strength = model.joints["strength"][..., None]
+        w = estimate.w.clip(-strength, strength)
+        state["angle"], state["speed"] = estimate.angle, estimate.speed.clip(-_FASTEST, _FASTEST)
         error = model.course["target"][..., 0] - estimate.angle
         error *= (np.abs(error) < _FAR_OFF) | (error * self._integral < 0)
         self._integral += self.settings.integral * error * model.dt
         self._integral.clip(-_INTEGRAL_LIMIT, _INTEGRAL_LIMIT, out=self._integral)
 
         known = *self._engine, model.joints, model.course, state
-        goal = _plan(*known, estimate.w - self._integral[..., None], self.settings)
-        _commit(*known, estimate.w, self.gate.apply(goal, estimate.angle))
+        goal = _plan(*known, w - self._integral[..., None], self.settings)
+        _commit(*known, w, self.gate.apply(goal, estimate.angle))
         return goal
 
 
@@ -93,7 +98,9 @@ def _place(block: Any, joints: Records, state: Records) -> None:
             block.kp[j, i], block.damping[j, i] = joint.kp, joint.damping
             block.band[j, i], block.dry[j, i] = joint.band, joint.dry
             block.load_share[j, i], block.stiction[j, i] = joint.load_share, joint.stiction
-            block.sigma[j, i], block.friction[j, i] = joint.sigma, now.friction
+            block.sigma[j, i], block.stribeck_speed[j, i] = joint.sigma, joint.stribeck_speed
+            block.rotor_inertia[j, i], block.grip[j, i] = joint.rotor_inertia, joint.grip
+            block.friction[j, i] = now.friction
             block.angle[j, i], block.speed[j, i] = now.angle, now.speed
 
 
@@ -115,12 +122,12 @@ def _try(engine: Any, arm: Any, base: Floats, offset: Floats, miss: Floats) -> N
         advance_block(block, dt, substeps)
         k += 1
         for j in range(JOINTS):
-            if k == joints[j].delay + (joints[j].split > 0) + span:
+            if k == joints[j].delay + (joints[j].split > _ON_TIME) + span:
                 waiting -= 1
                 speed = (course[j, k - 1].speed + course[j, k].speed) / 2
                 for i in range(LANES):
                     miss[0, j, i] = block.angle[j, i] - course[j, k].target
-                    miss[1, j, i] = (block.speed[j, i] - speed) * settings.speed_weight * span * dt
+                    miss[1, j, i] = (block.speed[j, i] - speed) * _SPEED_WEIGHT * span * dt
                     miss[2, j, i] = offset[j, i] * math.sqrt(settings.closeness)
 
 

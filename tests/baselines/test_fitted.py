@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subtick.arm.constants import BUILT_IN, as_records
+from subtick.arm.constants import BUILT_IN, CONSTANTS, as_records
 from subtick.arm.ticks import TICK
 from subtick.baselines.controller import Controller
 from subtick.baselines.fitted import Fitted
@@ -38,6 +38,27 @@ def test_told_the_truth_it_tracks_mujoco_through_unequal_dead_times_and_bands(ra
     rollout = run_episodes(Controller(Fitted, Oracle, told, episodes.dt), episodes, "mujoco")
     moving = episodes.family >= 2  # on the others, the gate lets an error of 1.5 ticks stand
     assert rms(rollout.error[:, moving]) < TICK / 3
+
+
+# The joint model hands an acceleration limit on as more dead time.
+@pytest.mark.parametrize("name", [name for name in CONSTANTS.names if name != "max_accel"])
+def test_every_constant_reaches_the_whole_arms_model(name):
+    told = as_records(BUILT_IN["sticky"])
+    told[name] = 1.1 * told[name] + 0.01
+    controller = Controller(Fitted, AlphaBeta, told, 1 / 30)
+    controller.step(np.zeros(5, int), np.zeros((1, 5)))
+    block = controller.planner._engine[0][0]
+    used = block["arrival"][0] if name == "dead_time" else block[name]
+    np.testing.assert_allclose(used[:, 0], told[name])
+
+
+def test_a_trace_of_dead_time_changes_little():
+    goals = []
+    for dead_time in (0, 1e-4):
+        joint = BUILT_IN["study"][0].model_copy(update={"dead_time": dead_time})
+        controller = make_controller("fitted", (joint,) * 5)
+        goals.append(controller.step(np.zeros(5, int), np.full((1, 5), 10 * TICK)))
+    np.testing.assert_allclose(*goals, atol=1)
 
 
 def test_the_observer_predicts_with_the_whole_arm():
