@@ -13,6 +13,7 @@ from subtick.cli.excite import excite
 from subtick.cli.fit import fit
 from subtick.cli.replay import replay
 from subtick.cli.run import run
+from subtick.cli.study import study
 from subtick.cli.sweep import sweep
 from subtick.cli.train import train
 from subtick.cli.tune import tune
@@ -28,6 +29,7 @@ app.command()(bench)
 app.command()(train)
 app.command()(tune)
 app.command()(sweep)
+app.command()(study)
 app.command()(fit)
 app.command()(replay)
 app.command()(excite)

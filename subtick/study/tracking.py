@@ -1,0 +1,117 @@
+"""The series' closed-loop experiments, on MuJoCo. Only the load step uses our tuned settings."""
+
+import numpy as np
+
+from subtick.arm.constants import BUILT_IN, Constants, as_records
+from subtick.arm.ticks import MRAD, TICK, Floats, to_ticks
+from subtick.baselines.controller import Controller
+from subtick.baselines.fitted import Fitted
+from subtick.baselines.observer import AlphaBeta, Observer, Raw
+from subtick.baselines.planner import Direct, Pi, Planner
+from subtick.controllers import make_controller
+from subtick.envs.episodes import Episodes
+from subtick.envs.simulation import Simulation
+from subtick.eval.metrics import Scores, rms
+from subtick.eval.oracle import Oracle
+from subtick.eval.rollout import Rollout, run_episodes
+from subtick.hardware.excitation import excitation
+from subtick.logs import Segment
+from subtick.study.rows import ONE_EPISODE, RATE_HZ, Row, Size
+from subtick.train.fit import fit_arm
+
+PAYLOAD_KG = 0.15
+PICK_UP_S, PUT_DOWN_S = 1.5, 4.0
+_SHORT_LOG_S = 24
+
+
+class PerfectSensor(Oracle):
+    """The true angle and speed, and nothing of the torque."""
+
+    def reveal(self, angle: Floats, speed: Floats, w: Floats) -> None:
+        super().reveal(angle, speed, np.zeros_like(w))
+
+
+def run(
+    planner: type[Planner],
+    observer: type[Observer],
+    episodes: Episodes,
+    told: Constants | None = None,
+) -> Rollout:
+    constants = episodes.told[0] if told is None else as_records(told)
+    return run_episodes(Controller(planner, observer, constants, episodes.dt), episodes)
+
+
+def nominal_rows(size: Size) -> list[Row]:
+    episodes = size.test_episodes()
+    direct = Scores.of(run(Direct, Raw, episodes))
+    raw, blended, perfect = (
+        Scores.of(run(Fitted, observer, episodes)) for observer in (Raw, AlphaBeta, PerfectSensor)
+    )
+    best, jitter = blended.rms_mrad, blended.jitter_mrad
+    return [
+        Row.near("direct", "direct, mrad", 37.2, direct.rms_mrad, 0.15),
+        Row("raw", "fitted+raw, mrad", "0.398", raw.rms_mrad, high=0.7),
+        Row("alphabeta", "fitted+alphabeta, mrad", "0.268", best, high=0.32),
+        Row("perfect", "fitted, perfect sensor, mrad", "0.228", perfect.rms_mrad, high=best),
+        Row("raw_jitter", "fitted+raw: jitter, mrad", "39.1", raw.jitter_mrad),
+        Row("alphabeta_jitter", "fitted+alphabeta: jitter", "5.9", jitter, high=raw.jitter_mrad),
+    ]
+
+
+def data_rows(size: Size) -> list[Row]:
+    """`fitted+raw` on constants that `subtick fit` found in a short log and in a long one."""
+    episodes = size.test_episodes()
+    long, short = (
+        Scores.of(run(Fitted, Raw, episodes, fit_arm([_record(seconds)]).constants)).rms_mrad
+        for seconds in (size.long_log_s, _SHORT_LOG_S)
+    )
+    figure = "fitted+raw, fit to {:g} s, mrad".format
+    return [
+        Row("long_log", figure(size.long_log_s), "", long),
+        Row("short_log", figure(_SHORT_LOG_S), "the same", short, 0.9 * long, 1.1 * long),
+    ]
+
+
+def _record(seconds: float) -> Segment:
+    """The log that a `study` arm gives under the motion of `subtick excite`."""
+    goal, episodes = excitation(RATE_HZ, seconds), ONE_EPISODE.test_episodes()
+    episodes.targets[:] = goal[0]
+    sim, reading = Simulation(episodes, "mujoco"), np.empty_like(goal)
+    for k, ticks in enumerate(to_ticks(goal)):
+        reading[k] = sim.reading[0] * TICK
+        sim.step(ticks[None])
+    return Segment(f"{seconds:g} s", episodes.dt, goal, reading, np.ones(len(goal), bool))
+
+
+def swing_rows() -> list[Row]:
+    """The pan swings 0.1 rad at 1 Hz from the zero pose, with a payload and 33 ms of dead time."""
+    late = tuple(joint.model_copy(update={"dead_time": 0.033}) for joint in BUILT_IN["study"])
+    episodes = ONE_EPISODE.test_episodes(late)
+    _carry(episodes, -1e9, 1e9)
+    episodes.targets[:] = 0
+    episodes.targets[..., 0] = 0.1 * np.sin(2 * np.pi * np.maximum(episodes.time, 0))
+    direct, pi = (rms(run(each, Raw, episodes).error[..., 0]) / MRAD for each in (Direct, Pi))
+    return [
+        Row.near("swing_direct", "swung pan: direct, mrad", 65.5, direct, 0.1),
+        Row("swing_pi", "swung pan: pi, mrad", "11.0", pi, high=16),
+    ]
+
+
+def load_step(size: Size) -> dict[str, Rollout]:
+    """The shipped `mpc` and `mpca` on an exact `so101` arm that picks up a payload."""
+    episodes = size.test_episodes("so101")
+    _carry(episodes, PICK_UP_S, PUT_DOWN_S)
+    return {name: run_episodes(make_controller(name), episodes) for name in ("mpc", "mpca")}
+
+
+def load_step_rows(size: Size) -> list[Row]:
+    mpc, mpca = (rms(rollout.error) / MRAD for rollout in load_step(size).values())
+    return [
+        Row("load_mpc", "load step: mpc, mrad", "3.7", mpc),
+        Row("load_mpca", "load step: mpca, mrad", "2.5", mpca, high=mpc),
+    ]
+
+
+def _carry(episodes: Episodes, pick_up_s: float, put_down_s: float) -> None:
+    world = episodes.world
+    world["payload"], world["pick_up"], world["put_down"] = PAYLOAD_KG, pick_up_s, put_down_s
