@@ -6,6 +6,8 @@ from subtick.arm.constants import BUILT_IN, Constants, as_records
 from subtick.arm.ticks import MRAD, TICK, Floats, to_ticks
 from subtick.baselines.controller import Controller
 from subtick.baselines.fitted import Fitted
+from subtick.baselines.gate import ReversalGate
+from subtick.baselines.model import JointModel
 from subtick.baselines.observer import AlphaBeta, Observer, Raw
 from subtick.baselines.planner import Direct, Pi, Planner
 from subtick.controllers import make_controller
@@ -29,6 +31,19 @@ class PerfectSensor(Oracle):
 
     def reveal(self, angle: Floats, speed: Floats, w: Floats) -> None:
         super().reveal(angle, speed, np.zeros_like(w))
+
+
+class OpenGate(ReversalGate):
+    def apply(self, goal: Floats, angle: Floats) -> Floats:
+        return goal
+
+
+class Ungated(Fitted):
+    """For comparing fits: whether one leaves a trace of a band is chance, and switches the gate."""
+
+    def __init__(self, model: JointModel) -> None:
+        super().__init__(model)
+        self.gate = OpenGate(model)
 
 
 def run(
@@ -62,7 +77,7 @@ def data_rows(size: Size) -> list[Row]:
     """`fitted+raw` on constants that `subtick fit` found in a short log and in a long one."""
     episodes = size.test_episodes()
     long, short = (
-        Scores.of(run(Fitted, Raw, episodes, fit_arm([_record(seconds)]).constants)).rms_mrad
+        Scores.of(run(Ungated, Raw, episodes, fit_arm([_record(seconds)]).constants)).rms_mrad
         for seconds in (size.long_log_s, _SHORT_LOG_S)
     )
     figure = "fitted+raw, fit to {:g} s, mrad".format
