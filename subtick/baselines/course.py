@@ -66,6 +66,8 @@ def chart_course(joints: Records, path: Floats, now: int, dt: float, course: Rec
                 _demand(
                     joints[arm, j], course[arm, j, k], links[j], bare[j], laden[j] - bare[j], dt
                 )
+        for j in range(JOINTS):
+            course[arm, j, -1].load += joints[arm, j].extra_load
 
 
 @inline

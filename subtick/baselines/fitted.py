@@ -18,9 +18,9 @@ from subtick.arm.plant import Plant, advance_block
 from subtick.arm.servo import LANES, clip
 from subtick.arm.ticks import ACTION_RANGE, JOINTS, TICK, Floats, Mask, Records
 from subtick.baselines.gate import ReversalGate
-from subtick.baselines.model import PAST, JointModel, advance
+from subtick.baselines.model import JointModel, advance
 from subtick.baselines.observer import Estimate
-from subtick.baselines.planner import Planner, inverse
+from subtick.baselines.planner import Planner, integrate, inverse
 from subtick.baselines.settings import Range, Values
 from subtick.jit import inline, kernel
 
@@ -29,7 +29,6 @@ _ON_TIME = 0.1  # of a step; a fit's trace of dead time must not move q₁ a who
 _SPEED_WEIGHT = 0.5  # in Δt; with less, the inverse rings on an arm that is stiffer than told
 _FASTEST = 20.0  # rad/s
 _INTEGRAL_LIMIT = 0.1  # rad
-_FAR_OFF = 0.05  # rad; this is a step or a blocked joint, and may only unwind the integral
 
 # What each lane adds to the best goal so far, (searches, 5, LANES), in that search's own unit.
 _COARSE, _SLOPES, _LINE, _GRID = range(4)
@@ -39,8 +38,8 @@ _MOVES[_SLOPES] = np.eye(JOINTS, LANES)  # ticks: lane j moves joint j, and the 
 _MOVES[_LINE] = 0, 1, 0.8, 0.6, 0.4, 0.25, 0.1, 1.4  # Newton steps
 _MOVES[_GRID] = 0, 1, -1, 2, -2, 3, -3, 4  # ticks
 
-# One joint now. `friction` is in N·m; `extra_load` is in rad, for the step just planned.
-_STATE = np.dtype([(name, float) for name in ("angle", "speed", "friction", "extra_load")])
+# One joint now; `friction` is in N·m.
+_STATE = np.dtype([(name, float) for name in ("angle", "speed", "friction")])
 
 
 class FittedSettings(NamedTuple):
@@ -60,16 +59,9 @@ class Fitted(Planner):
         self._engine = plant.blocks, model.dt, plant.substeps
         self._state = np.zeros((model.arms, JOINTS), _STATE)
         self._integral = np.zeros((model.arms, JOINTS))
-        # `follow` charts the past step anew, and the observer uses it before `plan` is called.
-        self._follow, model.follow = model.follow, self._follow_and_refine  # type: ignore[method-assign]
-
-    def _follow_and_refine(self, target: Floats) -> None:
-        self._follow(target)
-        self.model.course["load"][..., PAST] += self._state["extra_load"]
 
     def reset(self, fresh: Mask) -> None:
         self.gate.reset(fresh)
-        self.model.course["load"][fresh, :, PAST] -= self._state["extra_load"][fresh]
         self._state[fresh], self._integral[fresh] = 0, 0
 
     def plan(self, estimate: Estimate) -> Floats:
@@ -79,9 +71,7 @@ class Fitted(Planner):
         w = estimate.w.clip(-strength, strength)
         state["angle"], state["speed"] = estimate.angle, estimate.speed.clip(-_FASTEST, _FASTEST)
         error = model.course["target"][..., 0] - estimate.angle
-        error *= (np.abs(error) < _FAR_OFF) | (error * self._integral < 0)
-        self._integral += self.settings.integral * error * model.dt
-        self._integral.clip(-_INTEGRAL_LIMIT, _INTEGRAL_LIMIT, out=self._integral)
+        integrate(self._integral, error, self.settings.integral * model.dt, _INTEGRAL_LIMIT)
 
         known = *self._engine, model.joints, model.course, state
         goal = _plan(*known, w - self._integral[..., None], self.settings)
@@ -223,5 +213,8 @@ def _commit(
             t = joint.transition
             on_angle, on_speed = t[0, 2] + t[0, 3], (t[1, 2] + t[1, 3]) * dt
             gain = on_angle * (block.angle[j, 0] - q) + on_speed * (block.speed[j, 0] - v) * dt
-            now.extra_load, now.friction = gain / (on_angle**2 + on_speed**2), block.friction[j, 0]
-            step.load += now.extra_load
+            joint.extra_load, now.friction = (
+                gain / (on_angle**2 + on_speed**2),
+                block.friction[j, 0],
+            )
+            step.load += joint.extra_load

@@ -28,6 +28,7 @@ JOINT = np.dtype(
         ("lag", float),  # s
         ("inertia", float),  # s², the a of the equation, at the present target
         ("strength", float),  # rad, the most that the motor gives
+        ("extra_load", float),  # rad, in the last step, if the planner has a finer model to lend
         ("delay", np.int64),  # the dead time is delay + split steps
         ("split", float),
         # How far into a step the older and the newer of its two goals act on average, s.

@@ -11,7 +11,7 @@ from subtick.baselines.observer import Estimate
 from subtick.baselines.settings import NoSettings, Range, Values, fill
 from subtick.jit import inline, kernel
 
-FAR_OFF = 0.05  # rad of error; this is a step or a blocked joint, and may only unwind an integral
+_FAR_OFF = 0.05  # rad of error; this is a step or a blocked joint, and may only unwind an integral
 
 
 class Planner(ABC):
@@ -65,10 +65,14 @@ class Pi(Inverse):
     def plan(self, estimate: Estimate) -> Floats:
         proportional, integral, limit = self.settings
         error = self.model.course["target"][..., 0] - estimate.angle
-        growth = integral * error * self.model.dt
-        growth *= (np.abs(error) < FAR_OFF) | (growth * self._integral < 0)
-        self._integral = (self._integral + growth).clip(-limit, limit)
+        integrate(self._integral, error, integral * self.model.dt, limit)
         return super().plan(estimate) + (proportional * error).clip(-limit, limit) + self._integral
+
+
+def integrate(integral: Floats, error: Floats, gain: float, limit: float) -> None:
+    """Add `gain` · `error` to `integral` in place, without winding it up."""
+    integral += gain * error * ((np.abs(error) < _FAR_OFF) | (error * integral < 0))
+    integral.clip(-limit, limit, out=integral)
 
 
 @inline

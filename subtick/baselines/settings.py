@@ -91,16 +91,20 @@ def _shipped() -> list[Tuned]:
 def shipped_settings(
     planner: str, observer: str, constants: Constants, rate_hz: float
 ) -> tuple[Values, Values]:
-    """The settings of a planner and an observer from the nearest tuning, joint if possible."""
-    tunings = sorted(
-        (tuned for tuned in _shipped() if (tuned.planner == REPLAY) == (planner == REPLAY)),
-        key=lambda tuned: (
-            (tuned.planner, tuned.observer) != (planner, observer),
-            tuned.distance(constants, rate_hz),
-            (tuned.planner, tuned.observer) != ("mpc", "kalman"),
-        ),
-    )
+    """The settings of a planner and an observer, from the nearest tuning of that pair.
+
+    Failing that, each half takes those that it has beside `kalman` or `mpc`, and else its defaults.
+    """
+
+    def nearest(*pairs: tuple[str, str]) -> Tuned | None:
+        for pair in pairs:
+            if tunings := [each for each in _shipped() if (each.planner, each.observer) == pair]:
+                return min(tunings, key=lambda tuned: tuned.distance(constants, rate_hz))
+        return None
+
+    for_planner = nearest((planner, observer), (planner, "kalman"))
+    for_observer = nearest((planner, observer), ("mpc", observer))
     return (
-        next((tuned.planner_settings for tuned in tunings if tuned.planner == planner), {}),
-        next((tuned.observer_settings for tuned in tunings if tuned.observer == observer), {}),
+        for_planner.planner_settings if for_planner else {},
+        for_observer.observer_settings if for_observer else {},
     )
