@@ -109,7 +109,9 @@ def sweep(
             started = {submit(run.job): run for run in waiting}
             for future in as_completed(started):
                 run, error = started.pop(future), future.exception()
-                outcome = Outcome({}, f"{error}") if error else future.result()
+                outcome = (
+                    Outcome({}, f"{type(error).__name__}: {error}") if error else future.result()
+                )
                 run.keep(outcome)
                 if outcome.failure:
                     last = outcome.failure.strip().splitlines()[-1]

@@ -87,11 +87,9 @@ def execute(job: Job) -> Outcome:
         files = {path.name: path.read_bytes() for path in Path(scratch, _OUT).glob("*")}
     if done.returncode == 0:
         return Outcome(files)
-    said = done.stderr.replace(f"{_OUT}/", "")
-    # Any other status is a kill or a crash, which leaves no last words.
-    return Outcome(
-        files, said if done.returncode in (1, 2) else f"{said}exit status {done.returncode}"
-    )
+    said = done.stderr.replace(f"{_OUT}/", "").strip()
+    explained = said and done.returncode in (1, 2)  # a kill or a crash leaves no last words
+    return Outcome(files, said if explained else f"{said}\nexit status {done.returncode}")
 
 
 def unpack(files: Files, folder: Path) -> None:

@@ -22,7 +22,7 @@ import os, torch
 
 class Crash(torch.nn.Module):
     def __init__(self, features, outputs):
-        os._exit(9)
+        os._exit(1)
 """
 
 
@@ -43,7 +43,7 @@ def test_a_sweep_survives_a_crash_and_skips_what_is_finished(cli, work):
     report = json.loads(output)
     assert (status, report["failed"]) == (
         1,
-        [{"config": "bad", "seed": 0, "cause": "exit status 9"}],
+        [{"config": "bad", "seed": 0, "cause": "exit status 1"}],
     )
     assert Path("runs/bad/seed-0.failed/failure.txt").exists()
     stamps = {path: path.stat().st_mtime_ns for path in Path("runs/own/seed-0").iterdir()}
