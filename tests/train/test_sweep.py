@@ -16,7 +16,7 @@ from subtick.train.sweep_job import Job
 from subtick.train.sweep_report import across_seeds
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-QUICK = "--updates", 1, "--suites", "load", "--episodes", 4
+QUICK = "--updates", 20, "--suites", "load", "--episodes", 4
 CRASH = """
 import os, torch
 
@@ -31,7 +31,7 @@ def work(tmp_path, monkeypatch):
     """A working folder with a config whose network lies in it."""
     monkeypatch.chdir(tmp_path)
     shutil.copy(EXAMPLES / "linear.py", tmp_path)
-    Path("own.toml").write_text('network = "linear:Linear"\nconstants = "so101"\narms = 2')
+    Path("own.toml").write_text('network = "linear:Linear"\nconstants = "so101"\narms = 8')
     return tmp_path
 
 
