@@ -8,6 +8,7 @@ Beyond `Kalman`, it
 """
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,6 @@ from subtick.baselines.kalman import (
     update_filter,
 )
 from subtick.baselines.model import PAST
-from subtick.baselines.observer import Estimate
 from subtick.baselines.settings import Range
 from subtick.jit import inline, kernel
 
@@ -68,11 +68,8 @@ class Ekf(Kalman):
         spread[..., ERRORS:] = _first_error_spreads(joints, self.settings)
         return spread
 
-    def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        model, estimate = self.model, Estimate(self.angle, self.speed, self.w)
-        known = model.joints, model.course, model.dt, self.settings
-        _observe(*known, self.filters, reading, seen, *estimate, self.innovation)
-        return estimate
+    def _kernel(self) -> Callable[..., None]:
+        return _observe
 
 
 @inline

@@ -6,6 +6,7 @@
 """
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -71,8 +72,11 @@ class Kalman(Observer):
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
         model, estimate = self.model, Estimate(self.angle, self.speed, self.w)
         known = model.joints, model.course, model.dt, self.settings
-        _observe(*known, self.filters, reading, seen, *estimate, self.innovation)
+        self._kernel()(*known, self.filters, reading, seen, *estimate, self.innovation)
         return estimate
+
+    def _kernel(self) -> Callable[..., None]:
+        return _observe
 
 
 @inline

@@ -52,6 +52,7 @@ def train(
     from subtick.train import loop
     from subtick.train.config import Config
     from subtick.train.run_folder import RunFolder
+    from subtick.train.trainer import Progress
 
     folder = RunFolder(out)
     if resume and not config and folder.config.exists():
@@ -70,21 +71,17 @@ def train(
         start_from=start_from,
         logs=[{"paths": list(map(str, logs)), **reading}] if logs else None,
     )
-    if chosen.algo == "ppo":
-        from subtick.train.ppo import train as run
-    else:
-        from subtick.train.loop import train as run
     with progress_bar() as bar:
         task, last = bar.add_task("Training", total=chosen.updates), [0.0]
 
-        def show(progress: loop.Progress) -> None:
+        def show(progress: Progress) -> None:
             bar.update(task, completed=progress.update)
             if progress.rms_mrad != last[0]:
                 last[0] = progress.rms_mrad
                 print(progress.describe(), file=sys.stderr)
 
         try:
-            progress = run(chosen, out, resume, show)
+            progress = loop.train(chosen, out, resume, show)
         except KeyboardInterrupt:
             print(f"Stopped. Continue with: subtick train --resume --out {out}", file=sys.stderr)
             raise

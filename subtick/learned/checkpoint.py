@@ -6,6 +6,7 @@ Loading one runs no code from it. A class of the user's is imported only when th
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,9 +15,12 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 from torch import nn
 
+from subtick.arm.ticks import Records
+from subtick.baselines.controller import Controller
 from subtick.baselines.ekf import Ekf
 from subtick.baselines.kalman import Kalman
 from subtick.baselines.model import JointModel
+from subtick.baselines.mpc import Mpc
 from subtick.baselines.observer import AlphaBeta, Observer
 from subtick.errors import InputError, UntrainedRateError, explain
 from subtick.files import check_size, check_version, write_whole
@@ -69,6 +73,15 @@ class Design(BaseModel):
         inner, settings = FILTERS[self.filter], self.filter_settings
         return lambda model: LearnedObserver(model, network, inner(model, settings))
 
+    def controller(self, network: nn.Module, told: Records, dt: float) -> Controller:
+        """`mpc` with `network` as its observer, for arms with the `CONSTANTS` records `told`."""
+        return Controller(
+            partial(Mpc, settings=self.planner_settings), self.observer(network), told, dt
+        )
+
+    def serves(self, rate_hz: float) -> bool:
+        return any(abs(rate_hz / rate - 1) <= 0.02 for rate in self.rates_hz)
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -78,7 +91,7 @@ class Checkpoint:
 
     def observer(self, rate_hz: float) -> Callable[[JointModel], LearnedObserver]:
         rates = self.design.rates_hz
-        if all(abs(rate_hz / rate - 1) > 0.02 for rate in rates):
+        if not self.design.serves(rate_hz):
             raise UntrainedRateError(
                 f"this network was trained for a rate of {', '.join(f'{r:g}' for r in rates)} Hz, "
                 f"not {rate_hz:g}; use one of those, or run `subtick train --rate {rate_hz:g}`"

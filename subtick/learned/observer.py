@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from subtick.arm.ticks import JOINTS, Floats, Mask
@@ -46,16 +47,26 @@ class LearnedObserver(Observer):
             self.state = tuple(map(change, self.state))
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        model, inner, learning = self.model, self.inner, self.network.training
-        filtered, estimate = inner.observe(reading, seen), (self.angle, self.speed, self.w)
-        evidence = seen, inner.innovation, (filtered.angle, filtered.speed, filtered.w)
-        features = describe(model.joints, model.course, model.dt, self._memory, reading, *evidence)
+        features, learning = torch.from_numpy(self.look(reading, seen)), self.network.training
         with torch.set_grad_enabled(learning):
-            result = self.network(torch.from_numpy(features), self.state)
-        self.outputs, self.state = _checked(result, model.arms)
+            result = self.network(features, self.state)
+        self.outputs, self.state = _checked(result, self.model.arms)
         # A network in training keeps full trust: it must meet its mistakes to learn from them.
-        known = model.course, model.dt, self.knots, self._memory, self.outputs.detach().numpy()
-        if not correct(*known, *evidence, estimate, self.trust, not learning):
+        return self.apply(self.outputs.detach().numpy(), wary=not learning)
+
+    def look(self, reading: Floats, seen: Mask) -> NDArray[np.float32]:
+        """Step the inner filter; returns the features, (arms, 5, F)."""
+        model, (angle, speed, w) = self.model, self.inner.observe(reading, seen)
+        self._evidence = seen, self.inner.innovation, (angle, speed, w)
+        return describe(
+            model.joints, model.course, model.dt, self._memory, reading, *self._evidence
+        )
+
+    def apply(self, outputs: NDArray[np.float32], wary: bool = True) -> Estimate:
+        """The inner filter's last estimate, corrected by `outputs` (arms, 5, outputs)."""
+        estimate = self.angle, self.speed, self.w
+        known = self.model.course, self.model.dt, self.knots, self._memory, outputs
+        if not correct(*known, *self._evidence, estimate, self.trust, wary):
             raise NotFiniteError("the network's outputs hold a NaN or an infinity")
         return Estimate(*estimate)
 

@@ -4,16 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
 from subtick.arm.constants import ConstantsSource
-from subtick.baselines.controller import Controller
 from subtick.controllers import make_controller
 from subtick.envs.draws import Draws
 from subtick.envs.suites import get_suite
 from subtick.eval.metrics import Scores
 from subtick.eval.plots import tracking_figure
 from subtick.eval.rollout import Rollout, run_episodes
+from subtick.learned.checkpoint import Design
 
 _EPISODES = 48  # of each suite
 
@@ -39,11 +40,11 @@ class Board:
         for tag, value in figures.items():
             self._writer.add_scalar(tag, value, update)
 
-    def validate(self, update: int, controller: Controller) -> float:
+    def validate(self, update: int, design: Design, network: nn.Module) -> float:
         """The RMS error in mrad, as a geometric mean over the suites."""
         rollouts = {}
         for name, episodes in self._episodes.items():
-            controller.constants = episodes.told
+            controller = design.controller(network, episodes.told, episodes.dt)
             rollouts[name] = run_episodes(controller, episodes, "fast")
             ours, mpca = (Scores.of(each[name]).summary() for each in (rollouts, self._baseline))
             for figure in ("rms_mrad", "jitter_mrad", "estimate_rms_mrad", "saturated_share"):

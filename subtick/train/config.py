@@ -78,9 +78,7 @@ class Config(BaseModel):
     # What it is trained for.
     constants: str | None = None  # a name or a file; by default, the built-in and random ones
     rates_hz: list[Rate] = Field(default=[30.0], min_length=1)  # the first gets most of the updates
-    breadth: float = Field(
-        default=0.4, ge=0, le=1
-    )  # share of arms that differ from the suites' in form
+    breadth: float = Field(default=0.4, ge=0, le=1)  # share of arms unlike the suites' in form
     logs: list[LogSource] = []  # real readings to forecast as well
     log_share: float = Field(default=0.08, ge=0, le=1)  # of the updates, if there are logs
 
@@ -89,9 +87,7 @@ class Config(BaseModel):
     start_from: str | None = None  # a checkpoint of the same network, for the first weights
     updates: int = Field(default=4000, ge=1, le=10_000_000)
     arms: int = Field(default=32, ge=1, le=4096)  # in an update at 30 Hz
-    window: int = Field(
-        default=24, ge=8, le=150
-    )  # steps in an update at 30 Hz; gradients end there
+    window: int = Field(default=24, ge=8, le=150)  # steps in an update; gradients end there
     learning_rate: float = Field(default=8e-3, gt=0)  # falls to zero along a line
     weight_decay: float = Field(default=0.01, ge=0)
     max_gradient: float = Field(default=1.0, gt=0)

@@ -7,9 +7,7 @@ import numpy as np
 from torch import nn
 
 from subtick.arm.constants import as_records, load_constants
-from subtick.arm.ticks import Records, period, preview_rows
-from subtick.baselines.controller import Controller
-from subtick.baselines.mpc import Mpc
+from subtick.arm.ticks import MAX_RATE_HZ, MIN_RATE_HZ, Records, period, preview_rows
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S
 from subtick.envs.training import training_episodes
@@ -27,16 +25,16 @@ _LONG_PATHS = 0.04  # share of batches; without them, nothing is known of an arm
 _LOG_WINDOWS = 12  # that a batch of logs is followed for
 
 
-def controller_around(network: nn.Module, design: Design, told: Records, dt: float) -> Controller:
-    planner = partial(Mpc, settings=design.planner_settings)
-    return Controller(planner, design.observer(network), told, dt)
-
-
 class Curriculum:
     def __init__(self, config: Config, design: Design, network: nn.Module) -> None:
-        self.config, self._controller = config, partial(controller_around, network, design)
+        self.config, self._controller = config, partial(design.controller, network)
         self._own = as_records(load_constants(config.constants)) if config.constants else None
         self._reels = [reel for source in config.logs for reel in self._read(source)]
+        # A network that learns from a log also serves its rate, so that it can replay it.
+        for rate_hz in (1 / reel.dt for _, reel in self._reels):
+            if not design.serves(rate_hz):
+                design.rates_hz.append(float(np.clip(round(rate_hz, 1), MIN_RATE_HZ, MAX_RATE_HZ)))
+        self._rates_hz = np.array(design.rates_hz)
 
     def lessons(self, stage: int) -> Iterator[Lesson]:
         """Lessons without end. They depend on the seed, the `stage` and the weights alone."""
@@ -55,7 +53,7 @@ class Curriculum:
         return max(round(self.config.arms / stretch), 1), round(self.config.window * stretch)
 
     def _simulate(self, rng: np.random.Generator) -> Iterator[Lesson]:
-        config, rates = self.config, np.array(self.config.rates_hz)
+        config, rates = self.config, self._rates_hz
         shares = np.full(len(rates), (1 - _FIRST_RATE_SHARE) / max(len(rates) - 1, 1))
         shares[0] = _FIRST_RATE_SHARE
         odds = shares / np.sqrt(rates)  # a faster rate has more lessons in an episode

@@ -6,9 +6,7 @@ is one rollout and its epochs.
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import cast
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -17,60 +15,24 @@ from stable_baselines3.common.logger import Logger
 from torch import nn
 
 from subtick.envs.sb3 import TrackVecEnv
+from subtick.errors import NotFiniteError
 from subtick.learned.actor import Actor
-from subtick.learned.checkpoint import Design, read_tensors
-from subtick.learned.observer import NotFiniteError
-from subtick.train.board import Board
-from subtick.train.config import Config, PpoSettings
-from subtick.train.loop import DivergedError, Progress, _quick_torch, _Trainer, design_for
-from subtick.train.run_folder import FORMAT_VERSION, RunFolder
+from subtick.train.config import PpoSettings
+from subtick.train.trainer import Trainer
 from subtick.train.wrappers import EachJoint, ObserverAction
 
 
-def train(
-    config: Config,
-    out: Path,
-    resume: bool = False,
-    show: Callable[[Progress], None] = lambda progress: None,
-) -> Progress:
-    """As `loop.train`, for a config whose `algo` is ppo."""
-    folder = RunFolder(out)
-    folder.check(config, resume)
-    design = design_for(config)
-    if folder.latest.exists():
-        design = Design(**read_tensors(folder.latest, FORMAT_VERSION)[0]["design"])
-    with _quick_torch():
-        trainer = PpoTrainer(config, design, folder)
-        try:
-            trainer.run(show)
-        except NotFiniteError as error:
-            raise DivergedError(
-                f"PPO diverged at update {trainer.progress.update}: {error}. The best checkpoint "
-                f"stays in {folder.best}. Try a lower learning_rate."
-            ) from error
-        finally:
-            trainer.board.close(config.model_dump(), trainer.progress.best_mrad)
-    return trainer.progress
-
-
-class PpoTrainer(_Trainer):
+class PpoTrainer(Trainer):
     network: Actor
 
-    def __init__(self, config: Config, design: Design, folder: RunFolder) -> None:
-        self.config, self.design, self.folder = config, design, folder
-        self.network = actor = cast(Actor, design.build_network())
-        self.model = self._make_model(config.ppo or PpoSettings())
+    def _prepare(self) -> None:
+        actor, self.model = self.network, self._make_model(self.config.ppo or PpoSettings())
         policy = self.model.policy
         actor.hidden, actor.decode = policy.mlp_extractor.policy_net, policy.action_net
         # A step of size zero makes Adam allocate its state, which a resumed run then fills.
         for parameter in policy.parameters():
             parameter.grad = torch.zeros_like(parameter)
         policy.optimizer.step()
-
-        self.progress = self._restore() if folder.latest.exists() else self._start()
-        self.record = folder.begin(config)
-        self.board = Board(folder.path, config.rates_hz[0], config.constants, self.progress.update)
-        self.progress.mpca_mrad = self.board.mpca_mrad
 
     def _make_model(self, ppo: PpoSettings) -> PPO:
         config, design = self.config, self.design

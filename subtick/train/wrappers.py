@@ -23,12 +23,11 @@ from subtick.baselines.policy import to_action
 from subtick.baselines.settings import Values, shipped_settings
 from subtick.controllers import find_planner, make_controller
 from subtick.envs.task import Observation
-from subtick.errors import InputError, look_up
+from subtick.errors import InputError, NotFiniteError, look_up
 from subtick.learned.actor import ACTION_LIMIT, ACTIONS, spread_actions
 from subtick.learned.checkpoint import FILTERS
-from subtick.learned.features import FEATURES, describe
-from subtick.learned.observer import LearnedObserver, NotFiniteError
-from subtick.learned.outputs import correct
+from subtick.learned.features import FEATURES
+from subtick.learned.observer import LearnedObserver
 
 Rows = NDArray[np.float32]  # (arms, 5, n)
 
@@ -141,25 +140,16 @@ class ObserverAction(_Assisted):
         return cast(_PausedObserver, self.controller.observer).features
 
     def _goal(self, actions: Rows) -> Floats:
-        estimate = cast(_PausedObserver, self.controller.observer).resume(actions @ self._spread)
+        estimate = cast(_PausedObserver, self.controller.observer).apply(actions @ self._spread)
         return self.controller.planner.plan(estimate)
 
 
 class _PausedObserver(LearnedObserver):
-    """Stops where it would call its network, until it is given the outputs."""
+    """Stops where it would call its network; `apply` goes on from there."""
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        model, filtered = self.model, self.inner.observe(reading, seen)
-        self._evidence = seen, self.inner.innovation, (filtered.angle, filtered.speed, filtered.w)
-        known = model.joints, model.course, model.dt, self._memory
-        self.features = describe(*known, reading, *self._evidence)
-        return filtered
-
-    def resume(self, outputs: Rows) -> Estimate:
-        estimate = self.angle, self.speed, self.w
-        known = self.model.course, self.model.dt, self.knots, self._memory, outputs
-        correct(*known, *self._evidence, estimate, self.trust, True)
-        return Estimate(*estimate)
+        self.features = self.look(reading, seen)
+        return Estimate(self.inner.angle, self.inner.speed, self.inner.w)
 
 
 class EachJoint(VecEnvWrapper):

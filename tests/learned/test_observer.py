@@ -12,7 +12,6 @@ from subtick.eval.rollout import run_episodes
 from subtick.learned.checkpoint import Checkpoint
 from subtick.learned.features import FEATURES, MEMORY
 from subtick.learned.outputs import OUTPUTS, correct, pull_back
-from subtick.train.curriculum import controller_around
 
 
 class Constant(torch.nn.Module):
@@ -28,7 +27,7 @@ class Constant(torch.nn.Module):
 def score(network):
     design, told = Checkpoint.find("hybrid").design, as_records(BUILT_IN["so101"])
     episodes = SUITES["load"].draw(Draws.of("validation", 1, np.arange(16)), 30)
-    controller = controller_around(network.eval(), design, told, 1 / 30)
+    controller = design.controller(network.eval(), told, 1 / 30)
     return Scores.of(run_episodes(controller, episodes, "fast")).rms_mrad
 
 

@@ -7,8 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from subtick import InputError
 from subtick.learned.checkpoint import read_tensors
 from subtick.train.config import Config
-from subtick.train.loop import DivergedError
-from subtick.train.ppo import train
+from subtick.train.loop import DivergedError, train
 
 SMALL = {"algo": "ppo", "arms": 2, "window": 8, "ppo": {"minibatches": 1}}
 

@@ -10,7 +10,7 @@ import subtick
 from subtick.envs.sb3 import TrackVecEnv
 from subtick.learned.checkpoint import Checkpoint
 from subtick.train.config import Config
-from subtick.train.loop import design_for
+from subtick.train.trainer import design_for
 from subtick.train.wrappers import EachJoint, ObserverAction, ResidualAction
 
 STEPS = 195
