@@ -66,7 +66,7 @@ def tune(
 def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> Tuned:
     """The observer's settings with the best forecast on logs, for `subtick replay`.
 
-    The cost is the mean absolute error, so that a few violent moves do not decide it.
+    The cost is the mean logarithm of the error, so that a few violent moves do not decide it.
     """
     if not search.constants:
         raise InputError("tuning on logs needs --constants, from `subtick fit` on those logs")
@@ -75,7 +75,7 @@ def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> 
 
     def judge(controller: Controller) -> tuple[float, float]:
         errors = forecast_errors(controller, reel) / MRAD
-        return float(np.abs(errors).mean()), rms(errors)
+        return float(np.log1p(errors**2).mean()), rms(errors)
 
     return _optimise(REPLAY, Direct, observer, search, 1 / reel.dt, [], judge)
 
