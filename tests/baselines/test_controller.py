@@ -34,10 +34,10 @@ def rms(values):
 
 
 def assert_recovers(name, episodes, at, meddle=lambda k, sim: sim.reading):
-    """A second after step `at`, the error is near that of an undisturbed run."""
+    """A second after step `at`, the error is within a few ticks of an undisturbed run's."""
     usual = fly(name, drift(path_s=(episodes.steps - 15) / 30))[0]
     errors = fly(name, episodes, meddle)[0]
-    assert rms(errors[at + 30 : at + 45]) < 2 * rms(usual[at + 30 :]) + 0.003
+    assert rms(errors[at + 30 : at + 45]) < 2 * rms(usual[at + 30 :]) + 3 * TICK
 
 
 @pytest.mark.parametrize("name", ["direct", "inv", *FEEDBACK])

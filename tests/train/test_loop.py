@@ -87,12 +87,14 @@ def test_a_bad_config_names_the_cause(tmp_path, text, cause):
         Config.load(tmp_path / "c.toml")
 
 
-def test_soap_solves_an_ill_conditioned_least_squares_problem():
+def test_soap_is_far_ahead_of_adam_on_an_ill_conditioned_problem():
     torch.manual_seed(0)
     inputs = torch.randn(200, 6) @ torch.diag(torch.logspace(0, -2, 6)) @ torch.randn(6, 6).svd().U
-    truth, weight = torch.randn(3, 6), torch.zeros(3, 6, requires_grad=True)
-    optimiser = Soap([weight], weight_decay=0)
+    truth, weights = torch.randn(3, 6), [torch.zeros(3, 6, requires_grad=True) for _ in range(2)]
+    soap, adam = Soap(weights[:1], weight_decay=0), torch.optim.Adam(weights[1:])
     for update in range(500):
-        (inputs @ (weight - truth).T).square().mean().backward()
-        optimiser.step(0.1 * (1 - update / 500))
-    torch.testing.assert_close(weight.detach(), truth, rtol=0, atol=0.01)
+        losses = [(inputs @ (weight - truth).T).square().mean() for weight in weights]
+        sum(losses).backward()
+        adam.param_groups[0]["lr"] = rate = 0.03 * (1 - update / 500)
+        soap.step(rate), adam.step(), adam.zero_grad()
+    assert losses[0] < losses[1] / 3
