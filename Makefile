@@ -21,7 +21,7 @@ speed: .venv/.subtick
 
 .venv/.subtick: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --no-compile --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/.test: .venv/.subtick

@@ -134,10 +134,10 @@ def find_planner(name: str) -> type[Planner]:
     if found is None:
         raise InputError(
             f"unknown controller or planner {name!r}; choose from "
-            f"{', '.join([*ALIASES, *PLANNERS])}, or write PLANNER+OBSERVER"
+            f"{', '.join([*ALIASES, *PLANNERS])}, or write PLANNER+OBSERVER, such as mpc+ekf"
         )
     if not issubclass(found, Planner):
-        raise InputError(f"{name} is not a subclass of subtick.Planner")
+        raise InputError(f"{name} is not a subtick.Planner; if it is an observer, write mpc+{name}")
     return found
 
 

@@ -15,6 +15,8 @@ def is_class_name(name: str) -> bool:
 def import_class(name: str) -> type:
     """The class `module:Class`, where the module is installed or lies in the working folder."""
     module_name, _, attribute = name.partition(":")
+    if module_name.endswith(".py"):
+        raise InputError(f"name the module without .py, as {module_name[:-3]}:{attribute}")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:

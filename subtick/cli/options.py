@@ -32,5 +32,5 @@ def progress_bar() -> "Progress":
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    return Progress(console=console, transient=True, disable=not console.is_terminal)
+    silent = not Console(stderr=True).is_terminal
+    return Progress(console=Console(stderr=True, quiet=silent), transient=True, disable=silent)

@@ -87,4 +87,6 @@ def train(
             raise
     ratio = progress.mpca_mrad / progress.best_mrad
     print(f"Wrote {folder.best}: {progress.best_mrad:.3f} mrad, {ratio:.2f} times below mpca.")
-    print(f"Score it with: subtick bench --controllers mpca,mpc+{chosen.observer_name(out)}")
+    print(
+        f"Score it with: subtick bench --controllers mpca,mpc+ekf,mpc+{chosen.observer_name(out)}"
+    )

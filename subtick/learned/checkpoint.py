@@ -140,8 +140,11 @@ def fit_weights(network: nn.Module, weights: dict[str, Any], path: object, **how
     try:
         network.load_state_dict(weights, **how)
     except RuntimeError as error:
-        cause = " ".join(str(error).split()[:60])
-        raise InputError(f"the weights in {path} do not fit the network: {cause}") from error
+        first = " ".join(str(error).splitlines()[1:2]).strip().rstrip(". ")[:300]
+        raise InputError(
+            f"the weights in {path} do not fit the network ({first}); "
+            "if its class has changed since training, restore it or train again"
+        ) from error
 
 
 def _only_run_of(named_class: str) -> Path:

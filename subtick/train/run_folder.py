@@ -32,6 +32,8 @@ class RunFolder:
             if resume:
                 raise InputError(f"there is no run to resume in {self.path}; leave out --resume")
             return
+        if self.record.exists() and not (self.best.exists() or self.latest.exists()):
+            return  # a run that failed before its first checkpoint, and has nothing to lose
         if not resume or not self.config.exists():
             raise InputError(
                 f"{self.path} is not empty; choose another --out"

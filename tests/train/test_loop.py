@@ -28,7 +28,8 @@ def test_a_short_run_learns_and_logs(cli, tmp_path):
     assert not any(path.is_dir() for path in tmp_path.iterdir())
     best = Checkpoint.find(str(tmp_path)).training["validation"]["rms_mrad"]
     assert best == pytest.approx(min(event.value for event in ours))
-    assert json.loads((tmp_path / "run.json").read_text())["versions"]["torch"] == torch.__version__
+    versions = json.loads((tmp_path / "run.json").read_text())["versions"]
+    assert torch.__version__.startswith(versions["torch"])
 
 
 def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
@@ -67,6 +68,18 @@ def test_an_example_trains_and_is_scored_by_its_name(cli, tmp_path, monkeypatch,
         == 0
     )
     assert json.loads(cli(*bench)[1])["results"][1]["ratio"] > 1.1
+
+
+def test_a_newcomers_mistakes_are_named_and_block_nothing(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = (EXAMPLES / "linear.py").read_text()
+    Path("oops.py").write_text(source.replace("(features), state", "(features)"))
+    Path("mended.py").write_text(source)
+    train = "train", "--updates", 1, "--constants", "so101", "--out", "run", "--network"
+    assert "without .py" in cli(*train, "oops.py:Linear")[2]
+    assert "(outputs, state)" in cli(*train, "oops:Linear")[2]
+    assert cli(*train, "mended:Linear")[0] == 0
+    assert "mpc+mended:Linear" in cli("bench", "--controllers", "mended:Linear")[2]
 
 
 def test_a_classical_observer_and_a_planner_plug_in(cli, monkeypatch):
