@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -35,10 +36,11 @@ def kernel(function: F) -> F:
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("subtick")
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(Path(root, digest))
-    try:
-        return cast(F, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
-    finally:
-        config.CACHE_DIR = theirs
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # no folder can be written, so every process compiles anew
+        compiled.enable_caching()
+    config.CACHE_DIR = theirs
+    return cast(F, compiled)
 
 
 @functools.cache
