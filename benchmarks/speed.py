@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from peers import DoMpc, bare_batch, bare_loop
 from stable_baselines3.common.vec_env import DummyVecEnv
-from subtick.envs.sb3 import TrackVecEnv
 
 from subtick import make_controller
 from subtick.arm.constants import BUILT_IN, as_records
 from subtick.baselines.controller import Controller
 from subtick.baselines.kalman import Kalman
 from subtick.envs.draws import Draws
+from subtick.envs.sb3 import TrackVecEnv
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES
 

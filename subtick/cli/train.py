@@ -1,6 +1,7 @@
 """`subtick train`."""
 
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,12 @@ import typer
 
 from subtick.cli import log_options
 from subtick.cli.options import Constants, progress_bar
+
+
+def _unless_disk_error(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's writer thread hands a full disk to the main thread, which reports it."""
+    if not isinstance(failure.exc_value, OSError):
+        threading.__excepthook__(failure)
 
 
 def train(
@@ -54,6 +61,7 @@ def train(
     from subtick.train.run_folder import RunFolder
     from subtick.train.trainer import Progress
 
+    threading.excepthook = _unless_disk_error
     folder = RunFolder(out)
     if resume and not config and folder.config.exists():
         config = folder.config
