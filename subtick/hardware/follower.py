@@ -1,6 +1,7 @@
 """A LeRobot SO-100 or SO-101 follower, spoken to in ticks, that is never left to fall."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,9 @@ class Follower:
         try:
             observation = self.robot.get_observation()
         except BUS_ERRORS:
+            # LeRobot 0.4 leaves the rest of a spoilt answer in the port, to spoil later reads too.
+            with suppress(AttributeError, *BUS_ERRORS):
+                self.robot.bus.port_handler.ser.reset_input_buffer()
             return None, None
         position = np.array([observation[key] for key in KEYS], float)
         if not np.isfinite(position).all():

@@ -157,7 +157,7 @@ def _on_ray(address: str) -> Iterator[Submit]:
     try:
         import ray
     except ImportError as error:
-        raise InputError("--ray needs Ray: pip install 'subtick[ray]'") from error
+        raise InputError("--ray needs Ray: pip install ray") from error
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
