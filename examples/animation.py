@@ -15,8 +15,8 @@ from PIL import Image
 from subtick.arm.ticks import MRAD, TICK
 from subtick.envs.render import Camera
 from subtick.eval.bench import Bench, run_bench
-from subtick.eval.metrics import rms
 from subtick.eval.report.standings import COLOURS, figure_text, on_path
+from subtick.eval.rms import rms
 from subtick.eval.rollout import Trace
 from subtick.files import write_whole
 

@@ -1,6 +1,6 @@
 """Free run: send a log's goals to the simulated arm, from the first reading on and uncorrected."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from subtick.arm.constants import BUILT_IN, Constants, JointConstants
 from subtick.arm.plant import Plant, advance_block, send
 from subtick.arm.servo import EFFECTS, LANES, SERVO, beyond, clip, friction_limit
 from subtick.arm.ticks import JOINTS, TICK, Floats, Records
+from subtick.eval.rms import joint_rms
 from subtick.jit import inline, kernel
 from subtick.logs import Segment
 
@@ -22,23 +23,19 @@ def free_run(constants: Constants, segment: Segment) -> Floats:
     return np.rint(angle / TICK) * TICK
 
 
+def free_run_errors(constants: Constants, segment: Segment) -> Floats:
+    """The free run minus the readings, (n, 5) in rad, at the rows that were measured."""
+    return (free_run(constants, segment) - segment.reading)[segment.measured]
+
+
 def free_run_rms(constants: Constants, segments: Iterable[Segment]) -> Floats:
     """Each joint's RMS (5,) in rad of the free run minus the readings."""
-    return rms([(free_run(constants, each) - each.reading)[each.measured] for each in segments])
+    return joint_rms([free_run_errors(constants, each) for each in segments])
 
 
 def command_rms(segments: Iterable[Segment]) -> Floats:
     """Each joint's RMS (5,) in rad of goal minus reading: the error of having no model."""
-    return rms([(each.goal - each.reading)[each.measured] for each in segments])
-
-
-def rms(errors: Sequence[Floats]) -> Floats:
-    """Each joint's RMS (5,) over all rows of these errors (n, 5)."""
-    return np.sqrt(np.mean(np.concatenate(errors) ** 2, axis=0))
-
-
-def over_joints(each_rms: Floats) -> float:
-    return float(np.sqrt(np.mean(each_rms**2)))
+    return joint_rms([(each.goal - each.reading)[each.measured] for each in segments])
 
 
 def fitted_servos(values: Mapping[str, Floats]) -> Records:

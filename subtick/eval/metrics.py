@@ -22,10 +22,6 @@ FAST_TARGET = 2.5  # rad/s; the simulated arm's top speed is not far above
 _CATCH_UP_S = 1.0  # before and after a fast target, in which the error is the motor's too
 
 
-def rms(values: Floats) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
-
-
 @dataclass(frozen=True)
 class Scores:
     """Sums over the scored steps of each episode, (episodes,), so that they pool by adding."""

@@ -11,8 +11,9 @@ from subtick.baselines.forecast import Forecaster
 from subtick.baselines.settings import REPLAY
 from subtick.controllers import check_settings, make_replayer, split_name
 from subtick.errors import InputError, UntrainedRateError
-from subtick.eval.free_run import command_rms, free_run_rms, over_joints, rms
+from subtick.eval.free_run import command_rms, free_run_errors
 from subtick.eval.reel import Reel, forecast_errors, make_reels
+from subtick.eval.rms import joint_rms, rms
 from subtick.logs import Segment
 
 FORMAT_VERSION = 1
@@ -30,7 +31,7 @@ def score_logs(
     told, notes = load_constants(constants), []
     check_settings([f"{REPLAY}+{name}" for name in (*_ALWAYS, *observers)], settings)
     reels = make_reels(told, segments)
-    forecasts = {_NO_OBSERVER: rms([_shifted_free_run_errors(reel) for reel in reels])}
+    forecasts = {_NO_OBSERVER: joint_rms([_shifted_free_run_errors(reel) for reel in reels])}
     for name in dict.fromkeys([*_ALWAYS, *observers]):
         observer = split_name("learned")[1] if name == "learned" else name
         rates = [float(np.clip(1 / reel.dt, MIN_RATE_HZ, MAX_RATE_HZ)) for reel in reels]
@@ -44,15 +45,16 @@ def score_logs(
         errors = list(map(forecast_errors, controllers, reels))
         if not sum(map(len, errors)):
             raise InputError("the logs are too short for a forecast of 100 ms")
-        forecasts[name] = rms(errors)
+        forecasts[name] = joint_rms(errors)
 
-    by_joint = {"command": command_rms(segments), "free_run": free_run_rms(told, segments)}
+    misses = [free_run_errors(told, each) for each in segments]
+    by_joint = {"command": command_rms(segments), "free_run": joint_rms(misses)}
     return {
         "version": FORMAT_VERSION,
         "kind": "replayed from logs",
         "seconds": sum(each.duration for each in segments),
-        **{f"{name}_rms_mrad": over_joints(each) / MRAD for name, each in by_joint.items()},
-        "forecast_rms_mrad": {name: over_joints(each) / MRAD for name, each in forecasts.items()},
+        **{f"{name}_rms_mrad": rms(each) / MRAD for name, each in by_joint.items()},
+        "forecast_rms_mrad": {name: rms(each) / MRAD for name, each in forecasts.items()},
         "joint_rms_mrad": {
             name: dict(zip(JOINT_NAMES, (each / MRAD).tolist(), strict=True))
             for name, each in (by_joint | forecasts).items()
@@ -60,10 +62,10 @@ def score_logs(
         "segments": [
             {
                 "name": each.name,
-                "command_rms_mrad": over_joints(command_rms([each])) / MRAD,
-                "free_run_rms_mrad": over_joints(free_run_rms(told, [each])) / MRAD,
+                "command_rms_mrad": rms(command_rms([each])) / MRAD,
+                "free_run_rms_mrad": rms(miss) / MRAD,
             }
-            for each in segments
+            for each, miss in zip(segments, misses, strict=True)
         ],
         "notes": notes,
     }

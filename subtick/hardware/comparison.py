@@ -9,7 +9,7 @@ from rich.text import Text
 
 from subtick.arm.ticks import JOINT_NAMES, MRAD, Floats
 from subtick.errors import InputError, require_within
-from subtick.eval.metrics import rms
+from subtick.eval.rms import joint_rms, rms
 from subtick.hardware.session import Leg
 from subtick.hardware.tracker import Event
 
@@ -55,7 +55,7 @@ def _score(legs: Sequence[Leg]) -> dict[str, Any]:
         "largest_goal_step_mrad": float(np.abs(steps).max()) / MRAD,
         "steps": len(events),
         "events": {each.value: events.count(each) for each in Event if each and each in events},
-        "joint_rms_mrad": _by_joint(np.sqrt(np.mean(error**2, axis=0)) / MRAD),
+        "joint_rms_mrad": _by_joint(joint_rms([error]) / MRAD),
         "push_bounded_share": _by_joint(np.vstack([leg.pushing for leg in legs]).mean(axis=0)),
     }
 

@@ -16,7 +16,7 @@ from subtick.baselines.observer import AlphaBeta, AlphaBetaSettings
 from subtick.baselines.planner import Inverse
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
-from subtick.eval.metrics import rms
+from subtick.eval.rms import rms
 from subtick.study.rows import ONE_EPISODE, QUICK
 from subtick.study.shift import RECIPES, Outcomes
 from subtick.study.tracking import PAYLOAD_KG, PICK_UP_S, PUT_DOWN_S, load_step, run

@@ -11,7 +11,7 @@ from subtick.baselines.fitted import Fitted
 from subtick.baselines.kalman import ANGLE, FILTER, update_filter
 from subtick.baselines.model import JOINT
 from subtick.baselines.observer import Raw
-from subtick.eval.metrics import rms
+from subtick.eval.rms import rms
 from subtick.study.rows import RATE_HZ, Row
 
 _SPEED = 0.3  # rad/s

@@ -15,7 +15,7 @@ from subtick.arm.ticks import MRAD, TICK
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S
 from subtick.envs.suites import get_suite
-from subtick.eval.metrics import rms
+from subtick.eval.rms import rms
 from subtick.study.history import ASKED, InverseNet, Log, drive
 from subtick.study.rows import RATE_HZ, Row, Size
 

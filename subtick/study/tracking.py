@@ -13,8 +13,9 @@ from subtick.baselines.planner import Direct, Pi, Planner
 from subtick.controllers import make_controller
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
-from subtick.eval.metrics import Scores, rms
+from subtick.eval.metrics import Scores
 from subtick.eval.oracle import Oracle
+from subtick.eval.rms import rms
 from subtick.eval.rollout import Rollout, run_episodes
 from subtick.hardware.excitation import excitation
 from subtick.logs import Segment

@@ -18,8 +18,9 @@ from subtick.controllers import find_classical_observer, find_planner, split_nam
 from subtick.envs.draws import Draws
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, NotFiniteError, require_within
-from subtick.eval.metrics import Scores, rms
+from subtick.eval.metrics import Scores
 from subtick.eval.reel import forecast_errors, make_reels
+from subtick.eval.rms import rms
 from subtick.eval.rollout import MAX_EPISODES, run_episodes
 from subtick.logs import Segment
 

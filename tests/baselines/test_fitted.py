@@ -15,8 +15,9 @@ from subtick.envs.draws import Draws
 from subtick.envs.episodes import plain_episodes
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import get_suite
-from subtick.eval.metrics import Scores, rms
+from subtick.eval.metrics import Scores
 from subtick.eval.oracle import Oracle
+from subtick.eval.rms import rms
 from subtick.eval.rollout import run_episodes
 
 

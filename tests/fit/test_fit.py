@@ -6,7 +6,8 @@ import pytest
 from subtick.arm.constants import BUILT_IN, JointConstants, as_records, load_constants
 from subtick.arm.ticks import MRAD, TICK
 from subtick.errors import InputError
-from subtick.eval.free_run import command_rms, free_run, free_run_rms, over_joints
+from subtick.eval.free_run import command_rms, free_run, free_run_rms
+from subtick.eval.rms import rms
 from subtick.hardware.excitation import excitation
 from subtick.logs import LogWriter, read_logs
 from subtick.train.fit import fit_arm
@@ -25,7 +26,7 @@ def test_the_excitation_reveals_lag_and_dead_time(draw_servos, record):
     fit = fit_arm([record(servos, excitation())])
     assert_recovered(fit.constants, servos)
     assert as_records(fit.constants)["band"] == pytest.approx(servos["band"], abs=TICK)
-    assert over_joints(fit.held_out_rms) < TICK / 2
+    assert rms(fit.held_out_rms) < TICK / 2
     assert not {"damping", "dead_time"} & {name for joint in fit.undetermined for name in joint}
 
 
@@ -84,8 +85,8 @@ def test_the_free_run_of_the_true_constants_is_the_log(draw_servos, record):
         JointConstants(**{name: float(joint[name]) for name in names}) for joint in servos
     )
     log = record(servos, excitation(30, 20))
-    assert over_joints(free_run_rms(truth, [log])) < 1.5 * MRAD
-    assert over_joints(free_run_rms(BUILT_IN["study"], [log])) > 10 * MRAD
+    assert rms(free_run_rms(truth, [log])) < 1.5 * MRAD
+    assert rms(free_run_rms(BUILT_IN["study"], [log])) > 10 * MRAD
 
 
 def test_the_command_names_idle_joints_and_guards_other_files(tmp_path, cli, draw_servos, record):
@@ -115,7 +116,7 @@ def test_a_real_arm_on_episodes_that_the_fit_never_saw(public_data):
 
     constants = fit_arm(episodes("0-19")).constants
     shares = [
-        over_joints(free_run_rms(constants, [each])) / over_joints(command_rms([each]))
+        rms(free_run_rms(constants, [each])) / rms(command_rms([each]))
         for each in episodes("20-49")
     ]
     assert np.median(shares) <= 0.13

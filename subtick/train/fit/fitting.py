@@ -9,7 +9,8 @@ from subtick.arm.constants import BUILT_IN, Constants, JointConstants
 from subtick.arm.dynamics import gravity_torque
 from subtick.arm.ticks import JOINT_NAMES, JOINTS, Floats
 from subtick.errors import InputError
-from subtick.eval.free_run import free_run, rms
+from subtick.eval.free_run import free_run
+from subtick.eval.rms import joint_rms
 from subtick.logs import Segment
 from subtick.train.fit.joints import idle_joints, possible_stops
 from subtick.train.fit.parameters import CORE, EXTRA, start, to_values
@@ -49,7 +50,7 @@ class Fit:
     def held_out_rms(self) -> Floats:
         """(5,) rad."""
         pairs = zip(self.errors, self.held_out, strict=True)
-        return rms([error[stretch.part.measured] for error, stretch in pairs])
+        return joint_rms([error[stretch.part.measured] for error, stretch in pairs])
 
 
 def fit_arm(segments: list[Segment], seed: int = 0) -> Fit:

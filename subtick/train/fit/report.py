@@ -12,7 +12,8 @@ from rich.table import Table
 from subtick.arm.constants import FORMAT_VERSION, JointConstants
 from subtick.arm.ticks import JOINT_NAMES, JOINTS, MRAD
 from subtick.errors import InputError
-from subtick.eval.free_run import command_rms, over_joints
+from subtick.eval.free_run import command_rms
+from subtick.eval.rms import rms
 from subtick.files import write_whole
 from subtick.train.fit.fitting import DEFAULT, Fit
 from subtick.train.fit.stretches import duration, thin
@@ -63,8 +64,8 @@ def as_toml(fit: Fit) -> str:
 
 def summary(fit: Fit) -> list[str]:
     fitted = fit.fitted_joints
-    model = over_joints(fit.held_out_rms[fitted]) / MRAD
-    none = over_joints(command_rms(each.part for each in fit.held_out)[fitted]) / MRAD
+    model = rms(fit.held_out_rms[fitted]) / MRAD
+    none = rms(command_rms(each.part for each in fit.held_out)[fitted]) / MRAD
     return [
         f"Fitted on {fit.fitted_s:.0f} s of log; {duration(fit.held_out):.0f} s were held out.",
         f"Held-out free-run RMS: {model:.1f} mrad, against {none:.1f} for goal minus reading.",
