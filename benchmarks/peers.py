@@ -7,7 +7,7 @@ import mujoco.batch
 import numpy as np
 
 from subtick.arm.links import MJCF
-from subtick.baselines.planner import Planner
+from subtick.control.planner import Planner
 
 warnings.filterwarnings("ignore", r"\s*casadi: a numpy")  # from inside do-mpc
 with warnings.catch_warnings(action="ignore"):

@@ -1,9 +1,8 @@
 """Print the tables of docs/results.md: test seeds 0 to 4, on MuJoCo. It takes a few minutes."""
 
 import numpy as np
-from joblib import Parallel, delayed
 
-from subtick.arm.ticks import MRAD, TICK
+from subtick.arm.units import MRAD, TICK
 from subtick.envs.suites import SUITES
 from subtick.eval.bench import Bench, run_bench
 from subtick.eval.statistics import ratio_interval
@@ -72,7 +71,7 @@ def losses(scores):
 
 
 def main():
-    scored = Parallel(n_jobs=-1)(delayed(score)(*case) for case in CASES)
+    scored = [score(*case) for case in CASES]
     cases = sorted(zip(CASES, scored, strict=True), key=lambda pair: pair[0][1])
     for cells in (errors, ratios, details, losses):
         headings = list(cells(scored[0]))

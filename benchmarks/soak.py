@@ -5,7 +5,7 @@ import resource
 import numpy as np
 
 from subtick import make_controller
-from subtick.arm.ticks import MRAD
+from subtick.arm.units import MRAD
 from subtick.envs.draws import Draws
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES

@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from subtick import make_controller
 from subtick.arm.constants import BUILT_IN, as_records
-from subtick.baselines.controller import Controller
-from subtick.baselines.kalman import Kalman
+from subtick.baselines.observers.kalman import Kalman
+from subtick.control.controller import Controller
 from subtick.envs.draws import Draws
 from subtick.envs.sb3 import TrackVecEnv
 from subtick.envs.simulation import Simulation

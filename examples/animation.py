@@ -12,13 +12,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from subtick.arm.ticks import MRAD, TICK
+from subtick.arm.units import MRAD, TICK
 from subtick.envs.render import Camera
 from subtick.eval.bench import Bench, run_bench
 from subtick.eval.report.standings import COLOURS, figure_text, on_path
-from subtick.eval.rms import rms
 from subtick.eval.rollout import Trace
 from subtick.files import write_whole
+from subtick.rms import rms
 
 MAGNIFICATION = 10  # the same for every controller
 STEPS_A_FRAME = 2

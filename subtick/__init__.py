@@ -27,8 +27,8 @@ import gymnasium
 from subtick.errors import InputError
 
 if TYPE_CHECKING:
-    from subtick.baselines.observer import Estimate, Observer
-    from subtick.baselines.planner import Planner
+    from subtick.control.observer import Estimate, Observer
+    from subtick.control.planner import Planner
     from subtick.controllers import make_controller, make_policy
 
 __all__ = ["Estimate", "InputError", "Observer", "Planner", "make_controller", "make_policy"]

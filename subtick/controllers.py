@@ -6,38 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from subtick.arm.constants import Constants, ConstantsSource, as_records, load_constants
-from subtick.arm.ticks import period
-from subtick.baselines.controller import Controller
-from subtick.baselines.ekf import Ekf
-from subtick.baselines.fitted import Fitted
-from subtick.baselines.kalman import Kalman
-from subtick.baselines.model import JointModel
-from subtick.baselines.mpc import Mpc
-from subtick.baselines.observer import AlphaBeta, Estimate, Observer, Raw, WHat
-from subtick.baselines.planner import Direct, Inverse, Pi, Planner
-from subtick.baselines.policy import ReferencePolicy
-from subtick.baselines.settings import REPLAY, Tuned, Values, shipped_settings
-from subtick.baselines.solve import Solve
+from subtick.arm.timing import period
+from subtick.baselines import OBSERVERS, PLANNERS
+from subtick.baselines.planners.direct import Direct
+from subtick.baselines.planners.mpc import Mpc
+from subtick.baselines.tuning import REPLAY, Tuned, shipped_settings
+from subtick.control.controller import Controller
+from subtick.control.model import JointModel
+from subtick.control.observer import Estimate, Observer
+from subtick.control.planner import Planner
+from subtick.control.policy import ReferencePolicy
+from subtick.control.settings import Values
 from subtick.errors import InputError
 from subtick.plugins import import_class, is_class_name
 
 __all__ = ["Estimate", "Observer", "Planner", "make_controller", "make_policy"]
 
-PLANNERS: dict[str, type[Planner]] = {
-    "direct": Direct,
-    "inv": Inverse,
-    "pi": Pi,
-    "solve": Solve,
-    "mpc": Mpc,
-    "fitted": Fitted,
-}
-OBSERVERS: dict[str, type[Observer]] = {
-    "raw": Raw,
-    "alphabeta": AlphaBeta,
-    "w_hat": WHat,
-    "kalman": Kalman,
-    "ekf": Ekf,
-}
 SHIPPED_NETWORKS = ("gru", "hybrid")  # observers whose weights ship with the package
 ALIASES = {"mpca": "mpc+kalman", "adapt": "inv+kalman", "learned": "mpc+hybrid"}
 _OWN_OBSERVER = {"solve": "w_hat", "mpc": "w_hat"}  # of a planner named alone; others take raw

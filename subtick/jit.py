@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ import platformdirs
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^from subtick\.([\w.]+) import", re.MULTILINE)
 
 
 def inline(function: F) -> F:
@@ -26,16 +28,12 @@ def kernel(function: F) -> F:
     """A loop that Python calls. It is compiled on first use and kept in the user's cache.
 
     numba notices a change only in a kernel's own file, so the cache folder is named after
-    everything that the kernel may call.
+    everything that this file imports.
     """
-    callees: list[Any] = [
-        each for each in function.__globals__.values() if numba.extending.is_jitted(each)
-    ]
-    folders = {Path(inspect.getfile(inspect.unwrap(each))).parent for each in (function, *callees)}
-    digest = _digest(frozenset(folders))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("subtick")
     config: Any = numba.config
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(Path(root, digest))
+    folder = Path(root, _digest(Path(inspect.getfile(function))))
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # no folder can be written, so every process compiles anew
         compiled.enable_caching()
@@ -44,9 +42,10 @@ def kernel(function: F) -> F:
 
 
 @functools.cache
-def _digest(folders: frozenset[Path]) -> str:
-    """A hash of the arm, whose numbers are compiled in, and of the compiled code in `folders`."""
-    arm = [path.read_bytes() for path in sorted((_PACKAGE / "arm").glob("*.*"))]
-    sources = (path.read_bytes() for each in sorted(folders) for path in sorted(each.glob("*.py")))
-    compiled = [source for source in sources if b"subtick.jit" in source]
-    return hashlib.sha256(b"".join(arm + compiled)).hexdigest()[:16]
+def _digest(file: Path) -> str:
+    """A hash of `file`, of our modules that it imports, and of the MJCF, which is compiled in."""
+    source = file.read_bytes()
+    modules = (_PACKAGE.joinpath(*name.decode().split(".")) for name in _IMPORT.findall(source))
+    imported = [_digest(path) for each in modules if (path := each.with_suffix(".py")).exists()]
+    links = (_PACKAGE / "arm" / "so101.xml").read_bytes()
+    return hashlib.sha256(source + links + "".join(imported).encode()).hexdigest()[:16]

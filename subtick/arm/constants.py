@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from subtick.arm.links import ROTOR_INERTIA
-from subtick.arm.ticks import JOINT_NAMES, JOINTS, Records
+from subtick.arm.units import JOINT_NAMES, JOINTS
+from subtick.arrays import Records
 from subtick.errors import InputError, explain
 from subtick.files import check_version, read_toml
 

@@ -11,8 +11,9 @@ import math
 import numpy as np
 
 from subtick.arm.links import GRAVITY, INERTIA, MASS, MOMENT, OFFSET, ROTATION, TIP
-from subtick.arm.ticks import JOINTS, Floats
+from subtick.arm.units import JOINTS
 from subtick.arm.vectors import ZERO, Vector, add, cross, row, scale, times, turn
+from subtick.arrays import Floats
 from subtick.jit import inline, kernel
 
 Five = tuple[float, float, float, float, float]  # one value a joint

@@ -5,7 +5,8 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from subtick.arm.ticks import JOINTS, Floats
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats
 
 MJCF = Path(__file__).with_name("so101.xml")
 

@@ -21,7 +21,9 @@ from subtick.arm.dynamics import (
 )
 from subtick.arm.links import GRAVITY
 from subtick.arm.servo import LANES, SERVO, drive, plain_servos
-from subtick.arm.ticks import JOINTS, MAX_RATE_HZ, TICK, Floats, Records, whole_steps
+from subtick.arm.timing import MAX_RATE_HZ, whole_steps
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Floats, Records
 from subtick.jit import inline, kernel
 
 MAX_SUBSTEP_S = 1 / 240

@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 
 from subtick.arm.constants import CONSTANTS
-from subtick.arm.ticks import JOINTS, TICK, Records
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Records
 from subtick.jit import inline
 
 MAX_TORQUE = 5.107  # N·m

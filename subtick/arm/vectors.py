@@ -1,6 +1,6 @@
 """3-vectors as tuples, which stay in registers and so let a loop over arms vectorise."""
 
-from subtick.arm.ticks import Floats
+from subtick.arrays import Floats
 from subtick.jit import inline
 
 Vector = tuple[float, float, float]

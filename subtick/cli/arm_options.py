@@ -29,7 +29,7 @@ Release = Annotated[
 Sim = Annotated[bool, _option(_SIM, "Rehearse without hardware.", "--sim")]
 SimArm = Annotated[
     str | None,
-    _option(_SIM, "Its true constants; else a drift from those told.", metavar="NAME|FILE"),
+    _option(_SIM, "Its true constants; else a drift from those nominal.", metavar="NAME|FILE"),
 ]
 SimSuite = Annotated[
     str | None, _option(_SIM, "Vary the arm as this suite does, such as load.", metavar="NAME")
@@ -50,12 +50,12 @@ def real_follower(port: str | None, robot_id: str | None, sim: bool) -> Any:
 
 
 def simulated_follower(
-    told: str, rate: float, seed: int, true: str | None, suite: str | None, faults: str
+    nominal: str, rate: float, seed: int, true: str | None, suite: str | None, faults: str
 ) -> Any:
     from subtick.hardware import SimulatedFollower
 
     suite = suite or ("nominal" if true else "drift")
-    return SimulatedFollower(true or told, rate, suite, seed, names(faults))
+    return SimulatedFollower(true or nominal, rate, suite, seed, names(faults))
 
 
 def perform(session: "Session", log: "Path", release: bool) -> bool:

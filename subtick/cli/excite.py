@@ -29,9 +29,9 @@ def excite(
 ) -> None:
     """Record a log worth fitting: steps, then a smooth multisine."""
     from subtick.hardware import Limits
-    from subtick.hardware.excitation import excitation
     from subtick.hardware.session import Session
     from subtick.logs.writer import require_new_csv, write_goals
+    from subtick.sysid.excitation import excitation
 
     require_new_csv(out)
     goal = excitation(rate, duration)

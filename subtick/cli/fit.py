@@ -22,7 +22,8 @@ def fit(
     from rich.console import Console
 
     from subtick.logs import read_logs
-    from subtick.train.fit import fit_arm, report
+    from subtick.sysid import report
+    from subtick.sysid.fitting import fit_arm
 
     report.check_destination(out)
     recording = read_logs(logs, side, unit, calibration, episodes)

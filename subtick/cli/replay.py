@@ -23,8 +23,8 @@ def replay(
     json: Json = False,
 ) -> None:
     """Score a model and observers on logs."""
-    from subtick.eval.replay import describe, score_logs
     from subtick.logs import read_logs
+    from subtick.sysid.replay import describe, score_logs
 
     recording = read_logs(logs, side, unit, calibration, episodes)
     print_notes(recording.notes)

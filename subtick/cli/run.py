@@ -54,7 +54,7 @@ def run(
     """Play a path on an arm, log it, and compare controllers."""
     from rich.console import Console
 
-    from subtick.arm.ticks import period
+    from subtick.arm.timing import period
     from subtick.controllers import check_settings
     from subtick.hardware import Limits, comparison, motions
     from subtick.hardware.session import Session

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
-from subtick.arm.ticks import JOINTS, Floats, Mask
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Mask
 from subtick.errors import look_up, require_within
 from subtick.jit import inline, kernel
 

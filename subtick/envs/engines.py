@@ -5,7 +5,8 @@ import mujoco.batch
 from subtick.arm.links import load_model
 from subtick.arm.plant import Indices, Plant, apply_servos, take_pose
 from subtick.arm.servo import LANES
-from subtick.arm.ticks import JOINTS, Floats, Records
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Records
 from subtick.jit import kernel
 
 _THREADED_FROM = 256  # arms; below this, waking threads costs more than they give

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtick.arm.servo import plain_servos
-from subtick.arm.ticks import JOINTS, Floats, Records
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Records
 from subtick.envs.draws import Draws
 from subtick.envs.paths import FAMILIES, draw_paths
 
@@ -38,11 +39,11 @@ WORLD = np.dtype(
 
 @dataclass
 class Episodes:
-    """n episodes. A controller may be given `told` and a preview of `targets`, and nothing else."""
+    """n episodes. A controller may know `nominal` and a preview of `targets`, and nothing else."""
 
     dt: float  # s
     steps: int  # of the longest, with the lead-in
-    told: Records  # (n, 5) CONSTANTS
+    nominal: Records  # (n, 5) CONSTANTS
     servos: Records  # (n, 5) SERVO
     world: Records  # (n,) WORLD
     family: NDArray[np.int64]  # (n,) index into FAMILIES, or RECORDED
@@ -74,15 +75,15 @@ class Episodes:
         return replace(self, steps=int(rows - 1), family=family, targets=targets, lengths=lengths)
 
 
-def plain_episodes(draws: Draws, told: Records, dt: float, path_s: float = PATH_S) -> Episodes:
-    """Episodes on arms that are just as `told`, with the path families in turn."""
+def plain_episodes(draws: Draws, nominal: Records, dt: float, path_s: float = PATH_S) -> Episodes:
+    """Episodes on arms that are just as `nominal`, with the path families in turn."""
     steps = round(LEAD_IN_S / dt) + round(path_s / dt)
-    told = np.broadcast_to(told, (len(draws), JOINTS)).copy()
+    nominal = np.broadcast_to(nominal, (len(draws), JOINTS)).copy()
     world = np.zeros(len(draws), WORLD)
     world["key"] = draws.keys
     targets = np.empty((len(draws), steps + round(_OVERRUN_S / dt), JOINTS))
     family, start_error = draws.turn % len(FAMILIES), draws.within("start", 0.005)
-    servos, lengths = plain_servos(told), np.full(len(draws), steps)
-    episodes = Episodes(dt, steps, told, servos, world, family, targets, start_error, lengths)
+    servos, lengths = plain_servos(nominal), np.full(len(draws), steps)
+    episodes = Episodes(dt, steps, nominal, servos, world, family, targets, start_error, lengths)
     targets[:] = draws.within("pose", 0.7)[:, None] + draw_paths(draws, family, episodes.time)
     return episodes

@@ -9,7 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from subtick.arm.ticks import JOINTS, Floats, Mask
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Mask
 from subtick.envs.render import Camera, Frame
 from subtick.envs.task import Observation, Task
 from subtick.errors import InputError, look_up, require_within

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from subtick.arm.ticks import JOINTS, Floats
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats
 from subtick.envs.draws import Draws
 
 

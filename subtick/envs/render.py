@@ -15,7 +15,8 @@ from PIL import Image, ImageDraw
 from scipy.spatial import ConvexHull
 
 from subtick.arm.links import load_model
-from subtick.arm.ticks import JOINTS, Floats
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats
 
 Frame = NDArray[np.uint8]  # (height, width, 3)
 Colour = tuple[int, ...]

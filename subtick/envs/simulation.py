@@ -8,7 +8,8 @@ import numpy as np
 
 from subtick.arm.plant import Indices, send
 from subtick.arm.servo import LANES
-from subtick.arm.ticks import GOAL_REACH, JOINTS, MAX_ARMS, TICK, Floats, Records, Ticks, to_ticks
+from subtick.arm.units import GOAL_REACH, JOINTS, MAX_ARMS, TICK, to_ticks
+from subtick.arrays import Floats, Records, Ticks
 from subtick.envs.draws import unit
 from subtick.envs.engines import ENGINES
 from subtick.envs.episodes import Episodes
@@ -39,7 +40,7 @@ class Simulation:
 
     def restart(self, arms: Indices, episodes: Episodes) -> None:
         """Begin new `episodes`, one on each of `arms`."""
-        for field in ("told", "servos", "world", "family", "targets", "start_error"):
+        for field in ("nominal", "servos", "world", "family", "targets", "start_error"):
             getattr(self.episodes, field)[arms] = getattr(episodes, field)
         angle = episodes.targets[:, 0] + episodes.start_error
         payload = _payloads(episodes.world, -self._lead_in * episodes.dt)

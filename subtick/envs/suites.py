@@ -7,7 +7,9 @@ import numpy as np
 
 from subtick.arm.constants import ConstantsSource, as_records, load_constants
 from subtick.arm.plant import MAX_SUBSTEP_S
-from subtick.arm.ticks import JOINTS, Floats, period
+from subtick.arm.timing import period
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S, Episodes, plain_episodes
 from subtick.envs.paths import FAMILIES
@@ -29,8 +31,8 @@ def study_cases(episodes: Episodes, draws: Draws) -> None:
 
 
 def _gains_off(episodes: Episodes, kp: Floats, damping: Floats) -> None:
-    episodes.servos["kp"] = episodes.told["kp"] * (1 + kp)
-    episodes.servos["damping"] = episodes.told["damping"] * (1 + damping)
+    episodes.servos["kp"] = episodes.nominal["kp"] * (1 + kp)
+    episodes.servos["damping"] = episodes.nominal["damping"] * (1 + damping)
 
 
 def drift(episodes: Episodes, draws: Draws) -> None:
@@ -59,7 +61,7 @@ def payload(lightest: float, heaviest: float) -> Variation:
 
 
 def load_share_either_way(episodes: Episodes, draws: Draws) -> None:
-    share = episodes.told["load_share"] + draws.within("load share", 0.15)
+    share = episodes.nominal["load_share"] + draws.within("load share", 0.15)
     episodes.servos["load_share"] = np.maximum(share, 0)
 
 
@@ -93,7 +95,7 @@ def keep_movable(episodes: Episodes) -> None:
     servos = episodes.servos
     most = np.maximum(
         1.5 / (1 + servos["stiction"]),
-        episodes.told["load_share"] * (servos["stiction"] <= episodes.told["stiction"]),
+        episodes.nominal["load_share"] * (servos["stiction"] <= episodes.nominal["stiction"]),
     )
     servos["load_share"] = np.minimum(servos["load_share"], most)
 
@@ -102,7 +104,7 @@ def _keep_integrable(episodes: Episodes) -> None:
     """A stiff friction spring on a fitted arm's light rotor would ring at the substep's rate."""
     servos, h = episodes.servos, MAX_SUBSTEP_S
     stiffest = 2 * (servos["rotor_inertia"] + h * servos["damping"]) / h**2
-    servos["sigma"] = np.minimum(servos["sigma"], np.maximum(stiffest, episodes.told["sigma"]))
+    servos["sigma"] = np.minimum(servos["sigma"], np.maximum(stiffest, episodes.nominal["sigma"]))
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,8 @@ class Suite:
         constants: ConstantsSource | None = None,
         path_s: float = PATH_S,
     ) -> Episodes:
-        told = as_records(load_constants(constants or self.constants))
-        episodes = plain_episodes(draws, told, period(rate_hz), path_s)
+        nominal = as_records(load_constants(constants or self.constants))
+        episodes = plain_episodes(draws, nominal, period(rate_hz), path_s)
         for vary in self.variations:
             vary(episodes, draws)
         keep_movable(episodes)

@@ -8,18 +8,9 @@ from numpy.typing import ArrayLike
 
 from subtick.arm.constants import ConstantsSource, as_records, load_constants
 from subtick.arm.plant import Indices
-from subtick.arm.ticks import (
-    ACTION_RANGE,
-    JOINTS,
-    MAX_ARMS,
-    MRAD,
-    TICK,
-    Floats,
-    Mask,
-    Ticks,
-    period,
-    preview_rows,
-)
+from subtick.arm.timing import period, preview_rows
+from subtick.arm.units import ACTION_RANGE, JOINTS, MAX_ARMS, MRAD, TICK
+from subtick.arrays import Floats, Mask, Ticks
 from subtick.envs.draws import SPLITS, Draws
 from subtick.envs.engines import ENGINES
 from subtick.envs.episodes import Episodes

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from subtick.arm.constants import Constants, as_records, load_constants
-from subtick.arm.ticks import period
-from subtick.baselines.controller import Controller
+from subtick.arm.timing import period
+from subtick.control.controller import Controller
 from subtick.controllers import (
     check_settings,
     find_planner,

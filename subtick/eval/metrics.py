@@ -11,8 +11,9 @@ from scipy.ndimage import maximum_filter1d
 
 from subtick.arm.dynamics import tip_position
 from subtick.arm.servo import MAX_TORQUE
-from subtick.arm.ticks import GOAL_REACH, JOINT_NAMES, JOINTS, MRAD, TICK, Floats, Mask
-from subtick.baselines.gate import HOLD_SPEED, push_side
+from subtick.arm.units import GOAL_REACH, JOINT_NAMES, JOINTS, MRAD, TICK
+from subtick.arrays import Floats, Mask
+from subtick.baselines.planners.gate import HOLD_SPEED, push_side
 from subtick.envs.episodes import RECORDED
 from subtick.envs.paths import FAMILIES
 from subtick.eval.rollout import Rollout
@@ -75,7 +76,7 @@ class Scores:
             goal_step_squares=squares(changes(goal)).mean(axis=1),
             saturated=(saturated.mean(axis=2) * scored).sum(axis=0),
             tip_squares=squares((true_tip - target_tip).reshape(*scored.shape, 3)).sum(axis=1),
-            reversals=_count_reversals(offset, holding, episodes.told["band"].copy()),
+            reversals=_count_reversals(offset, holding, episodes.nominal["band"].copy()),
             hold_s=holding.sum(axis=(0, 2)) * dt,
             controller_s=scored.sum(axis=0) * rollout.seconds / scored.size,
         )

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from subtick.arm.ticks import JOINTS, Floats, Mask, Records
-from subtick.baselines.model import advance
-from subtick.baselines.observer import Estimate, Observer
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Mask, Records
+from subtick.control.model import advance
+from subtick.control.observer import Estimate, Observer
 from subtick.jit import kernel
 
 

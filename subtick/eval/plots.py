@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from subtick.arm.ticks import JOINT_NAMES, JOINTS, MRAD, TICK
+from subtick.arm.units import JOINT_NAMES, JOINTS, MRAD, TICK
 from subtick.eval.rollout import Trace
 
 

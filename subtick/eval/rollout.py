@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subtick.arm.ticks import JOINTS, TICK, Floats, Ticks, preview_rows
-from subtick.baselines.controller import Controller
-from subtick.baselines.forecast import Forecaster
+from subtick.arm.timing import preview_rows
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Floats, Ticks
+from subtick.control.controller import Controller
+from subtick.control.forecast import Forecaster
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
 from subtick.eval.oracle import Oracle, missing_torque
@@ -71,7 +73,7 @@ def run_episodes(
 ) -> Rollout:
     """Run every episode at once. The controller sees `preview_s` ahead, or all it can use."""
     sim, dt, steps = Simulation(episodes, engine), episodes.dt, episodes.steps
-    rows = preview_rows(dt, episodes.told["dead_time"].max())
+    rows = preview_rows(dt, episodes.nominal["dead_time"].max())
     if preview_s is not None:
         rows = min(rows, 1 + int(preview_s / dt + 1e-9))
     shape = len(episodes), JOINTS

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import bootstrap
 
-from subtick.arm.ticks import Floats
+from subtick.arrays import Floats
 from subtick.eval.metrics import Scores
 
 Interval = tuple[float, float]

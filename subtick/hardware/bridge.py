@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from subtick.arm.ticks import JOINTS, Floats, Ticks
-from subtick.baselines.controller import Controller
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Ticks
+from subtick.control.controller import Controller
 from subtick.errors import InputError
 from subtick.hardware.follower import KEYS, Follower
 from subtick.hardware.limits import Limits

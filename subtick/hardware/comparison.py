@@ -7,11 +7,12 @@ import numpy as np
 from rich.table import Table
 from rich.text import Text
 
-from subtick.arm.ticks import JOINT_NAMES, MRAD, Floats
+from subtick.arm.units import JOINT_NAMES, MRAD
+from subtick.arrays import Floats
 from subtick.errors import InputError, require_within
-from subtick.eval.rms import joint_rms, rms
 from subtick.hardware.session import Leg
 from subtick.hardware.tracker import Event
+from subtick.rms import joint_rms, rms
 
 MAX_CONTROLLERS = 8
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from subtick.arm.ticks import JOINT_NAMES, TICK, Floats, Ticks
+from subtick.arm.units import JOINT_NAMES, TICK
+from subtick.arrays import Floats, Ticks
 from subtick.errors import InputError
 from subtick.logs.calibration import Calibration, LeRobotUnit
 

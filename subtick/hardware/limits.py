@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from subtick.arm.dynamics import gravity_torque
-from subtick.arm.ticks import ACTION_RANGE, JOINTS, TICK, TICKS_PER_TURN, Floats, Records, Ticks
+from subtick.arm.units import ACTION_RANGE, JOINTS, TICK, TICKS_PER_TURN
+from subtick.arrays import Floats, Records, Ticks
 from subtick.errors import require_within
 
 SEAM_MARGIN = 64  # ticks; a servo that overshoots the end of its count turns the long way back

@@ -7,12 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from subtick.arm.dynamics import tip_position
-from subtick.arm.ticks import Floats, period
+from subtick.arm.timing import period
+from subtick.arrays import Floats
 from subtick.envs.draws import Draws
 from subtick.envs.paths import FAMILIES
 from subtick.errors import InputError, require_within
-from subtick.hardware.excitation import CENTRE, SWING, excitation
 from subtick.logs import TargetPath
+from subtick.sysid.excitation import CENTRE, SWING, excitation
 
 BUILT_IN = (*FAMILIES, "excitation")
 MAX_PATH_S = 3600

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from subtick.arm.constants import ConstantsSource
-from subtick.arm.ticks import JOINT_NAMES, JOINTS, MIN_RATE_HZ, TICK, Floats
-from subtick.baselines.controller import Controller
+from subtick.arm.timing import MIN_RATE_HZ
+from subtick.arm.units import JOINT_NAMES, JOINTS, TICK
+from subtick.arrays import Floats
+from subtick.control.controller import Controller
 from subtick.controllers import make_controller
 from subtick.errors import InputError
 from subtick.hardware.bridge import Bridge, Step

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from subtick.arm.ticks import JOINTS, TICK, Floats
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Floats
 
 _SWING = 12 * TICK  # rad back from the furthest point, that counts as a turn
 _MEMORY_S = 2.0

@@ -9,22 +9,15 @@ from subtick.arm.constants import ConstantsSource, load_constants
 from subtick.arm.links import JOINT_RANGE
 from subtick.arm.plant import MAX_SUBSTEP_S, Plant
 from subtick.arm.servo import EFFECTS
-from subtick.arm.ticks import (
-    JOINT_NAMES,
-    TICK,
-    Floats,
-    Records,
-    Ticks,
-    period,
-    to_ticks,
-    whole_steps,
-)
+from subtick.arm.timing import period, whole_steps
+from subtick.arm.units import JOINT_NAMES, TICK, to_ticks
+from subtick.arrays import Floats, Records, Ticks
 from subtick.envs.draws import Draws
 from subtick.envs.suites import get_suite
 from subtick.errors import look_up, require_within
-from subtick.eval.free_run import servos_of
 from subtick.hardware.follower import KEYS
 from subtick.logs.calibration import LEROBOT_TURN, Calibration
+from subtick.sysid.free_run import servos_of
 
 FAULTS = {
     "drops": "1 % of reads fail",

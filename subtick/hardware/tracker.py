@@ -4,18 +4,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from subtick.arm.ticks import (
-    GOAL_REACH,
-    JOINTS,
-    TICK,
-    TICKS_PER_TURN,
-    Floats,
-    Ticks,
-    preview_rows,
-    to_ticks,
-)
-from subtick.baselines.controller import Controller
-from subtick.baselines.guard import ReadingGuard
+from subtick.arm.timing import preview_rows
+from subtick.arm.units import GOAL_REACH, JOINTS, TICK, TICKS_PER_TURN, to_ticks
+from subtick.arrays import Floats, Ticks
+from subtick.control.controller import Controller
+from subtick.control.guard import ReadingGuard
 from subtick.errors import InputError
 from subtick.hardware.limits import GoalLimiter, Limits, TargetLimiter, usable_range
 from subtick.hardware.shaking import ShakeDetector

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtick.arm.servo import clip
-from subtick.arm.ticks import JOINTS, TICK, Floats, Mask, Records
-from subtick.baselines.course import side
-from subtick.baselines.model import PAST, motor_effort, predict
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Floats, Mask, Records
+from subtick.control.course import side
+from subtick.control.model import PAST, motor_effort, predict
 from subtick.jit import inline, kernel
 
 _AHEAD_MS = (0, 33, 67, 100, 167)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import glu, silu
 
-from subtick.arm.ticks import JOINTS
+from subtick.arm.units import JOINTS
 from subtick.learned.features import DT
 
 

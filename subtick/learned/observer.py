@@ -8,9 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from subtick.arm.ticks import JOINTS, Floats, Mask
-from subtick.baselines.model import JointModel
-from subtick.baselines.observer import Estimate, Observer
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Mask
+from subtick.control.model import JointModel
+from subtick.control.observer import Estimate, Observer
 from subtick.errors import InputError, NotFiniteError
 from subtick.learned.features import MEMORY, describe
 from subtick.learned.outputs import OUTPUTS, correct, knot_shares

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtick.arm.servo import clip
-from subtick.arm.ticks import JOINTS, READING_VARIANCE, TICK, Floats, Mask, Records
-from subtick.baselines.course import ERROR_KINDS, error_shapes
+from subtick.arm.units import JOINTS, READING_VARIANCE, TICK
+from subtick.arrays import Floats, Mask, Records
+from subtick.control.course import ERROR_KINDS, error_shapes
 from subtick.jit import inline, kernel
 
 _KNOTS_MS = (0, 33, 67, 100, 167)

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, ValidationError
 
-from subtick.arm.ticks import JOINT_NAMES, TICKS_PER_TURN, Floats, Ticks
+from subtick.arm.units import JOINT_NAMES, TICKS_PER_TURN
+from subtick.arrays import Floats, Ticks
 from subtick.errors import InputError, explain, require_within
 
 LEROBOT_TURN = TICKS_PER_TURN - 1  # the ticks that LeRobot counts as 360°

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field, ValidationError
 
-from subtick.arm.ticks import JOINT_NAMES, Floats
+from subtick.arm.units import JOINT_NAMES
+from subtick.arrays import Floats
 from subtick.errors import InputError, explain, require_within
 from subtick.logs.calibration import read_json_object
 from subtick.logs.table import MAX_ROWS, Table, joint_columns, plain_name, read_parquet

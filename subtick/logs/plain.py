@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from subtick.arm.ticks import JOINT_NAMES, JOINTS, Floats
+from subtick.arm.units import JOINT_NAMES, JOINTS
+from subtick.arrays import Floats
 from subtick.errors import InputError, require_within
 from subtick.files import check_version
 from subtick.logs.table import NotALogError, Table, column, joint_columns, plain_name, read_parquet

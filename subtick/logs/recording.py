@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from subtick.arm.links import JOINT_RANGE
-from subtick.arm.ticks import JOINT_NAMES, TICK, Floats
+from subtick.arm.units import JOINT_NAMES, TICK
+from subtick.arrays import Floats
 from subtick.errors import InputError, look_up
 from subtick.logs.calibration import Calibration, load_calibration
 from subtick.logs.segments import MAX_GAP_S, MIN_SEGMENT_S, Segment, row_period, split, time_order

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from subtick.arm.ticks import MAX_RATE_HZ, MIN_RATE_HZ, TICK, TICKS_PER_TURN, Floats, Mask
+from subtick.arm.timing import MAX_RATE_HZ, MIN_RATE_HZ
+from subtick.arm.units import TICK, TICKS_PER_TURN
+from subtick.arrays import Floats, Mask
 from subtick.errors import InputError
 
 MAX_GAP_S = 0.25  # without a reading; a longer gap ends a segment

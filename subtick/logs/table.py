@@ -8,7 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from subtick.arm.ticks import JOINT_NAMES, Floats
+from subtick.arm.units import JOINT_NAMES
+from subtick.arrays import Floats
 from subtick.errors import InputError, require_within
 
 MAX_ROWS = 5_000_000  # in all logs of one call: 46 hours at 30 Hz

@@ -7,7 +7,8 @@ from operator import attrgetter
 import numpy as np
 
 from subtick.arm.links import JOINT_RANGE
-from subtick.arm.ticks import JOINTS, TICK, TICKS_PER_TURN, Floats
+from subtick.arm.units import JOINTS, TICK, TICKS_PER_TURN
+from subtick.arrays import Floats
 from subtick.errors import InputError
 from subtick.logs.calibration import LEROBOT_TURN, Calibration
 

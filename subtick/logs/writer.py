@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from subtick.arm.ticks import JOINT_NAMES, JOINTS, Floats
+from subtick.arm.units import JOINT_NAMES, JOINTS
+from subtick.arrays import Floats
 from subtick.errors import InputError
 from subtick.files import write_whole
 from subtick.logs.plain import FORMAT_VERSION, VERSION_COLUMN

@@ -12,7 +12,8 @@ import torch
 from torch import nn
 
 from subtick.arm.dynamics import gravity_torque
-from subtick.arm.ticks import JOINTS, TICK, Floats, to_ticks
+from subtick.arm.units import JOINTS, TICK, to_ticks
+from subtick.arrays import Floats
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
 
@@ -84,7 +85,7 @@ def drive(
     inputs, offsets, error = [], [], []
     for k in range(episodes.steps):
         now, target = readings[-1], episodes.targets[:, k + 1]
-        given = _inputs(np.array(readings), np.array(goals), target, episodes.told["kp"])
+        given = _inputs(np.array(readings), np.array(goals), target, episodes.nominal["kp"])
         goal = target if net is None else now + net(given)
         sim.step(to_ticks(goal + dither_ticks * TICK * rng.standard_normal(goal.shape)))
         readings, goals = [*readings[1:], sense()], [*goals[1:], sim.goal * TICK]

@@ -8,15 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from subtick.arm.ticks import MRAD, READING_VARIANCE, TICK, Floats, Records, to_ticks
-from subtick.baselines.controller import Controller
-from subtick.baselines.fitted import Fitted
-from subtick.baselines.kalman import ANGLE, Kalman, KalmanSettings
-from subtick.baselines.observer import AlphaBeta, AlphaBetaSettings
-from subtick.baselines.planner import Inverse
+from subtick.arm.units import MRAD, READING_VARIANCE, TICK, to_ticks
+from subtick.arrays import Floats, Records
+from subtick.baselines.observers.alphabeta import AlphaBeta, AlphaBetaSettings
+from subtick.baselines.observers.kalman import ANGLE, Kalman, KalmanSettings
+from subtick.baselines.planners.fitted import Fitted
+from subtick.baselines.planners.inverse import Inverse
+from subtick.control.controller import Controller
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
-from subtick.eval.rms import rms
+from subtick.rms import rms
 from subtick.study.rows import ONE_EPISODE, QUICK
 from subtick.study.shift import RECIPES, Outcomes
 from subtick.study.tracking import PAYLOAD_KG, PICK_UP_S, PUT_DOWN_S, load_step, run
@@ -97,7 +98,7 @@ def _filter_history(noise: float) -> tuple[Floats, Records]:
     episodes, usual = _crawl(), KalmanSettings()._asdict()
     scaled = {name: noise * usual[name] for name in ("fast_nm", "slow_nm", "white_nm", "angle_rad")}
     controller = Controller(
-        Inverse, partial(Kalman, settings=scaled), episodes.told[0], episodes.dt
+        Inverse, partial(Kalman, settings=scaled), episodes.nominal[0], episodes.dt
     )
     sim, filters = Simulation(episodes, "mujoco"), []
     for _ in range(40):

@@ -5,19 +5,20 @@ import numpy as np
 from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.plant import Plant
 from subtick.arm.servo import plain_servos
-from subtick.arm.ticks import JOINTS, MRAD, READING_VARIANCE, TICK, Floats, to_ticks
-from subtick.baselines.controller import Controller
-from subtick.baselines.fitted import Fitted
-from subtick.baselines.kalman import ANGLE, FILTER, update_filter
-from subtick.baselines.model import JOINT
-from subtick.baselines.observer import Raw
-from subtick.eval.rms import rms
+from subtick.arm.units import JOINTS, MRAD, READING_VARIANCE, TICK, to_ticks
+from subtick.arrays import Floats
+from subtick.baselines.observers.kalman import ANGLE, FILTER, update_filter
+from subtick.baselines.observers.raw import Raw
+from subtick.baselines.planners.fitted import Fitted
+from subtick.control.controller import Controller
+from subtick.control.model import JOINT
+from subtick.rms import rms
 from subtick.study.rows import RATE_HZ, Row
 
 _SPEED = 0.3  # rad/s
 _RUN_UP = 20  # steps, for the arm to reach that speed
 _POSES = 64
-_TOLD = as_records(BUILT_IN["study"])
+_NOMINAL = as_records(BUILT_IN["study"])
 # Of six copies of a pose, copy j gets one more tick on joint j, and the last gets none.
 _NUDGE = np.tile(np.eye(JOINTS + 1, JOINTS, dtype=int), (_POSES, 1))
 
@@ -62,8 +63,8 @@ def _one_tick_responses(poses: Floats) -> tuple[Floats, Floats]:
     """On a ramp, each joint's (5,) move for a tick of goal, and its goal for a tick of reading."""
     dt, start = 1 / RATE_HZ, np.repeat(poses, JOINTS + 1, axis=0)
     arms = len(start)
-    plant, controller = Plant(arms, dt), Controller(Fitted, Raw, _TOLD, dt)
-    plant.place(np.arange(arms), plain_servos(np.tile(_TOLD, (arms, 1))), start, np.zeros(arms))
+    plant, controller = Plant(arms, dt), Controller(Fitted, Raw, _NOMINAL, dt)
+    plant.place(np.arange(arms), plain_servos(np.tile(_NOMINAL, (arms, 1))), start, np.zeros(arms))
     ramp = start[:, None] + _SPEED * dt * np.arange(_RUN_UP + 5)[:, None]
     for k in range(_RUN_UP):
         plant.step(controller.step(to_ticks(plant.get("angle")), ramp[:, k:]) * TICK)

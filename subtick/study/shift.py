@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subtick.arm.ticks import MRAD, TICK
+from subtick.arm.units import MRAD, TICK
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S
 from subtick.envs.suites import get_suite
-from subtick.eval.rms import rms
+from subtick.rms import rms
 from subtick.study.history import ASKED, InverseNet, Log, drive
 from subtick.study.rows import RATE_HZ, Row, Size
 

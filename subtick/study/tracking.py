@@ -3,24 +3,29 @@
 import numpy as np
 
 from subtick.arm.constants import BUILT_IN, Constants, as_records
-from subtick.arm.ticks import MRAD, TICK, Floats, to_ticks
-from subtick.baselines.controller import Controller
-from subtick.baselines.fitted import Fitted
-from subtick.baselines.gate import ReversalGate
-from subtick.baselines.model import JointModel
-from subtick.baselines.observer import AlphaBeta, Observer, Raw
-from subtick.baselines.planner import Direct, Pi, Planner
+from subtick.arm.units import MRAD, TICK, to_ticks
+from subtick.arrays import Floats
+from subtick.baselines.observers.alphabeta import AlphaBeta
+from subtick.baselines.observers.raw import Raw
+from subtick.baselines.planners.direct import Direct
+from subtick.baselines.planners.fitted import Fitted
+from subtick.baselines.planners.gate import ReversalGate
+from subtick.baselines.planners.pi import Pi
+from subtick.control.controller import Controller
+from subtick.control.model import JointModel
+from subtick.control.observer import Observer
+from subtick.control.planner import Planner
 from subtick.controllers import make_controller
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
 from subtick.eval.metrics import Scores
 from subtick.eval.oracle import Oracle
-from subtick.eval.rms import rms
 from subtick.eval.rollout import Rollout, run_episodes
-from subtick.hardware.excitation import excitation
 from subtick.logs import Segment
+from subtick.rms import rms
 from subtick.study.rows import ONE_EPISODE, RATE_HZ, Row, Size
-from subtick.train.fit import fit_arm
+from subtick.sysid.excitation import excitation
+from subtick.sysid.fitting import fit_arm
 
 PAYLOAD_KG = 0.15
 PICK_UP_S, PUT_DOWN_S = 1.5, 4.0
@@ -51,9 +56,9 @@ def run(
     planner: type[Planner],
     observer: type[Observer],
     episodes: Episodes,
-    told: Constants | None = None,
+    nominal: Constants | None = None,
 ) -> Rollout:
-    constants = episodes.told[0] if told is None else as_records(told)
+    constants = episodes.nominal[0] if nominal is None else as_records(nominal)
     return run_episodes(Controller(planner, observer, constants, episodes.dt), episodes)
 
 

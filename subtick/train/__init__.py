@@ -1,1 +1,1 @@
-"""Learning from episodes and logs: closed-loop training, tuning, fitting, RL and sweeps."""
+"""Learning from episodes and logs: closed-loop training, tuning, RL and sweeps."""

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from subtick.errors import InputError, NotFiniteError
-from subtick.train.curriculum import Curriculum
+from subtick.train.sampler import Sampler
 from subtick.train.soap import Soap
 from subtick.train.trainer import Trainer
 
@@ -23,16 +23,16 @@ class ClosedLoopTrainer(Trainer):
         self.optimiser = Soap(self.network.parameters(), self.config.weight_decay)
         if not self.optimiser.weights:
             raise InputError(f"{self.config.network} has no parameters to train")
-        self.curriculum = Curriculum(self.config, self.design, self.network)
+        self.sampler = Sampler(self.config, self.design, self.network)
 
     def _stage(self, until: int) -> Iterator[None]:
         config, progress = self.config, self.progress
         self.network.train()
         torch.manual_seed(config.seed << 32 | progress.update)
-        lessons = self.curriculum.lessons(progress.update)
+        losses = self.sampler.losses(progress.update)
         figures, arm_steps, started = defaultdict(list), 0, time.perf_counter()
         while progress.update < until:
-            lesson = next(lessons)
+            lesson = next(losses)
             lesson.loss.backward()
             norm = nn.utils.clip_grad_norm_(self.network.parameters(), config.max_gradient).item()
             if not math.isfinite(norm):

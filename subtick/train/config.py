@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
-from subtick.arm.ticks import MAX_RATE_HZ, MIN_RATE_HZ
+from subtick.arm.timing import MAX_RATE_HZ, MIN_RATE_HZ
 from subtick.errors import explain
 from subtick.files import check_version, read_toml
 from subtick.plugins import is_class_name

@@ -6,11 +6,14 @@ They come from probing the real planner on the joint model, which is linear with
 import numpy as np
 from scipy.linalg import toeplitz
 
-from subtick.arm.ticks import JOINTS, Floats, whole_steps
-from subtick.baselines.model import JointModel
-from subtick.baselines.mpc import Mpc
-from subtick.baselines.observer import AlphaBeta, Estimate
-from subtick.baselines.settings import Values
+from subtick.arm.timing import whole_steps
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats
+from subtick.baselines.observers.alphabeta import AlphaBeta
+from subtick.baselines.planners.mpc import Mpc
+from subtick.control.model import JointModel
+from subtick.control.observer import Estimate
+from subtick.control.settings import Values
 
 _PROBE = 1e-4  # small enough to leave the planner calm
 _RESPONSE_S = 0.3  # by then the loop has undone a wrong goal

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -10,8 +11,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-from joblib import cpu_count
 
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, require_within
@@ -143,7 +142,7 @@ def _runs(name: str, config: Config, seeds: int, out: Path) -> Iterator[Run]:
 
 @contextmanager
 def _local(jobs: int | None) -> Iterator[Submit]:
-    jobs = cpu_count() if jobs is None else jobs
+    jobs = (os.cpu_count() or 1) if jobs is None else jobs
     require_within("the number of jobs", jobs, 1, MAX_RUNS)
     pool = ThreadPoolExecutor(jobs)  # each thread only waits for a process
     try:

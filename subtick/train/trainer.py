@@ -12,12 +12,14 @@ from dataclasses import asdict, dataclass
 import torch
 
 from subtick.arm.constants import load_constants
-from subtick.baselines.settings import shipped_settings
+from subtick.baselines.tuning import shipped_settings
 from subtick.errors import InputError, NotFiniteError
-from subtick.learned.checkpoint import Checkpoint, Design, fit_weights, read_tensors, write_tensors
-from subtick.train.board import Board
+from subtick.learned.checkpoint import Checkpoint, fit_weights
+from subtick.learned.design import Design
+from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.train.config import Config
 from subtick.train.run_folder import FORMAT_VERSION, RunFolder
+from subtick.train.validation import Board
 
 _SHORTEST_STAGE = 25  # updates
 _LOST = 10  # times the best validation error; two such validations in a row end the run

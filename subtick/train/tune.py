@@ -10,19 +10,21 @@ import numpy as np
 import optuna
 
 from subtick.arm.constants import BUILT_IN, as_records, load_constants
-from subtick.arm.ticks import MRAD
-from subtick.baselines.controller import Controller
-from subtick.baselines.planner import Direct, Planner
-from subtick.baselines.settings import REPLAY, Tuned, Values, fill, ranges, shipped_settings
+from subtick.arm.units import MRAD
+from subtick.baselines.planners.direct import Direct
+from subtick.baselines.tuning import REPLAY, Tuned, shipped_settings
+from subtick.control.controller import Controller
+from subtick.control.planner import Planner
+from subtick.control.settings import Values, fill, ranges
 from subtick.controllers import find_classical_observer, find_planner, split_name
 from subtick.envs.draws import Draws
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, NotFiniteError, require_within
 from subtick.eval.metrics import Scores
-from subtick.eval.reel import forecast_errors, make_reels
-from subtick.eval.rms import rms
 from subtick.eval.rollout import MAX_EPISODES, run_episodes
 from subtick.logs import Segment
+from subtick.rms import rms
+from subtick.sysid.replay_batch import forecast_errors, make_replay_batches
 
 # A controller may not buy accuracy with wear. Both limits leave a margin for other episodes.
 MAX_JITTER_MRAD = 11.5
@@ -48,17 +50,17 @@ def tune(
     """The settings with the least RMS error, as a geometric mean over `suites`."""
     require_within("the number of episodes", episodes, 1, MAX_EPISODES)
     suites = list(suites or _OWN_SUITES.get(search.constants or "", ("drift", "load")))
-    told = {search.constants or get_suite(suite).constants for suite in suites}
-    if len(told) > 1:
+    nominal = {search.constants or get_suite(suite).constants for suite in suites}
+    if len(nominal) > 1:
         raise InputError(f"{', '.join(suites)} have different constants; choose with --constants")
-    search = replace(search, constants=told.pop())
+    search = replace(search, constants=nominal.pop())
     draws = Draws.of("validation", search.seed, np.arange(episodes))
     batches = [get_suite(suite).draw(draws, rate_hz, search.constants) for suite in suites]
 
     def judge(controller: Controller) -> tuple[float, float]:
         scores = [Scores.of(run_episodes(controller, batch, "fast")) for batch in batches]
         log_rms = float(np.mean([np.log(each.rms_mrad) for each in scores]))
-        return log_rms + _wear(scores, bool(batches[0].told["band"].any())), np.exp(log_rms)
+        return log_rms + _wear(scores, bool(batches[0].nominal["band"].any())), np.exp(log_rms)
 
     planner, observer = split_name(name)
     return _optimise(planner, find_planner(planner), observer, search, rate_hz, suites, judge)
@@ -71,14 +73,14 @@ def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> 
     """
     if not search.constants:
         raise InputError("tuning on logs needs --constants, from `subtick fit` on those logs")
-    reels = make_reels(load_constants(search.constants), segments)
-    reel = max(reels, key=lambda each: len(each.goal))
+    batches = make_replay_batches(load_constants(search.constants), segments)
+    batch = max(batches, key=lambda each: len(each.goal))
 
     def judge(controller: Controller) -> tuple[float, float]:
-        errors = forecast_errors(controller, reel) / MRAD
+        errors = forecast_errors(controller, batch) / MRAD
         return float(np.log1p(errors**2).mean()), rms(errors)
 
-    return _optimise(REPLAY, Direct, observer, search, 1 / reel.dt, [], judge)
+    return _optimise(REPLAY, Direct, observer, search, 1 / batch.dt, [], judge)
 
 
 def _optimise(
@@ -93,14 +95,14 @@ def _optimise(
     """`judge` gives a controller's cost and its RMS error in mrad."""
     require_within("the number of trials", search.trials, 1, 100_000)
     constants = str(search.constants)
-    observer_class, told = find_classical_observer(observer), load_constants(constants)
+    observer_class, nominal = find_classical_observer(observer), load_constants(constants)
     if observer_class is None:
         raise InputError(f"{observer} is a network: train it with `subtick train`")
     parts = {"planner": planner_class.Settings, "observer": observer_class.Settings}
     if not any(map(ranges, parts.values())):
         raise InputError(f"{planner}+{observer} has no settings to tune")
 
-    shipped = shipped_settings(planner, observer, told, rate_hz)
+    shipped = shipped_settings(planner, observer, nominal, rate_hz)
     starts = {part: fill(parts[part], values) for part, values in zip(parts, shipped, strict=True)}
 
     def objective(trial: optuna.Trial) -> float:
@@ -108,7 +110,7 @@ def _optimise(
         make_planner = partial(planner_class, settings=chosen[0])
         make_observer = partial(observer_class, settings=chosen[1])
         cost, rms_mrad = judge(
-            Controller(make_planner, make_observer, as_records(told), 1 / rate_hz)
+            Controller(make_planner, make_observer, as_records(nominal), 1 / rate_hz)
         )
         trial.set_user_attr("result", (rms_mrad, *chosen))
         return cost
@@ -129,7 +131,7 @@ def _optimise(
         planner=planner,
         observer=observer,
         rate_hz=round(rate_hz, 2),
-        constants=constants if constants in BUILT_IN else told,
+        constants=constants if constants in BUILT_IN else nominal,
         suites=suites,
         trials=len(study.trials),
         validation_rms_mrad=round(rms_mrad, 4),

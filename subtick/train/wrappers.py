@@ -16,16 +16,19 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch import nn
 
 from subtick.arm.constants import as_records
-from subtick.arm.ticks import JOINTS, MRAD, TICK, Floats, Mask, period, to_ticks
-from subtick.baselines.controller import Controller
-from subtick.baselines.observer import Estimate
-from subtick.baselines.policy import to_action
-from subtick.baselines.settings import Values, shipped_settings
+from subtick.arm.timing import period
+from subtick.arm.units import JOINTS, MRAD, TICK, to_ticks
+from subtick.arrays import Floats, Mask
+from subtick.baselines.tuning import shipped_settings
+from subtick.control.controller import Controller
+from subtick.control.observer import Estimate
+from subtick.control.policy import to_action
+from subtick.control.settings import Values
 from subtick.controllers import find_planner, make_controller
 from subtick.envs.task import Observation
 from subtick.errors import InputError, NotFiniteError, look_up
 from subtick.learned.actor import ACTION_LIMIT, ACTIONS, spread_actions
-from subtick.learned.checkpoint import FILTERS
+from subtick.learned.design import FILTERS
 from subtick.learned.features import FEATURES
 from subtick.learned.observer import LearnedObserver
 

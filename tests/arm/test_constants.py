@@ -3,7 +3,7 @@ import tomlkit
 
 from subtick import InputError
 from subtick.arm.constants import BUILT_IN, load_constants
-from subtick.arm.ticks import JOINT_NAMES
+from subtick.arm.units import JOINT_NAMES
 from subtick.files import write_whole
 
 JOINT = BUILT_IN["so101"][0].model_dump(exclude_none=True)

@@ -8,7 +8,7 @@ from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.links import load_model
 from subtick.arm.plant import Plant
 from subtick.arm.servo import plain_servos
-from subtick.arm.ticks import TICK
+from subtick.arm.units import TICK
 
 
 def resting(name="so101", dt=1 / 30, **changes):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from subtick import InputError, make_controller
-from subtick.arm.ticks import GOAL_REACH, TICK
+from subtick.arm.units import GOAL_REACH, TICK
 from subtick.envs.draws import Draws
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES

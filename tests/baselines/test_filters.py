@@ -7,13 +7,13 @@ from scipy.stats import truncnorm
 
 from subtick import make_controller
 from subtick.arm.constants import JointConstants, as_records
-from subtick.arm.ticks import READING_VARIANCE, TICK
-from subtick.baselines.controller import Controller
-from subtick.baselines.ekf import Ekf, EkfSettings, cut_gaussian
-from subtick.baselines.kalman import Kalman, KalmanSettings
-from subtick.baselines.model import JointModel
-from subtick.baselines.observer import AlphaBeta
-from subtick.baselines.planner import Direct
+from subtick.arm.units import READING_VARIANCE, TICK
+from subtick.baselines.observers.alphabeta import AlphaBeta
+from subtick.baselines.observers.ekf import Ekf, EkfSettings, cut_gaussian
+from subtick.baselines.observers.kalman import Kalman, KalmanSettings
+from subtick.baselines.planners.direct import Direct
+from subtick.control.controller import Controller
+from subtick.control.model import JointModel
 from subtick.envs.draws import Draws
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES

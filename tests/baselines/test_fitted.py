@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subtick.arm.constants import BUILT_IN, CONSTANTS, as_records
-from subtick.arm.ticks import TICK
-from subtick.baselines.controller import Controller
-from subtick.baselines.fitted import Fitted
-from subtick.baselines.observer import AlphaBeta
+from subtick.arm.units import TICK
+from subtick.baselines.observers.alphabeta import AlphaBeta
+from subtick.baselines.planners.fitted import Fitted
+from subtick.control.controller import Controller
 from subtick.controllers import OBSERVERS, make_controller
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import plain_episodes
@@ -17,8 +17,8 @@ from subtick.envs.simulation import Simulation
 from subtick.envs.suites import get_suite
 from subtick.eval.metrics import Scores
 from subtick.eval.oracle import Oracle
-from subtick.eval.rms import rms
 from subtick.eval.rollout import run_episodes
+from subtick.rms import rms
 
 
 def draws(count):
@@ -33,10 +33,10 @@ def holds(constants):
 
 @pytest.mark.parametrize("rate_hz", [20, 30, 100])
 def test_told_the_truth_it_tracks_mujoco_through_unequal_dead_times_and_bands(rate_hz):
-    told = as_records(BUILT_IN["so101"])
-    told["dead_time"] = 0, 0.012, 0.028, 1 / 30, 0.09
-    episodes = plain_episodes(draws(4), told, 1 / rate_hz, 2)
-    rollout = run_episodes(Controller(Fitted, Oracle, told, episodes.dt), episodes, "mujoco")
+    nominal = as_records(BUILT_IN["so101"])
+    nominal["dead_time"] = 0, 0.012, 0.028, 1 / 30, 0.09
+    episodes = plain_episodes(draws(4), nominal, 1 / rate_hz, 2)
+    rollout = run_episodes(Controller(Fitted, Oracle, nominal, episodes.dt), episodes, "mujoco")
     moving = episodes.family >= 2  # on the others, the gate lets an error of 1.5 ticks stand
     assert rms(rollout.error[:, moving]) < TICK / 3
 
@@ -44,13 +44,13 @@ def test_told_the_truth_it_tracks_mujoco_through_unequal_dead_times_and_bands(ra
 # The joint model hands an acceleration limit on as more dead time.
 @pytest.mark.parametrize("name", [name for name in CONSTANTS.names if name != "max_accel"])
 def test_every_constant_reaches_the_whole_arms_model(name):
-    told = as_records(BUILT_IN["sticky"])
-    told[name] = 1.1 * told[name] + 0.01
-    controller = Controller(Fitted, AlphaBeta, told, 1 / 30)
+    nominal = as_records(BUILT_IN["sticky"])
+    nominal[name] = 1.1 * nominal[name] + 0.01
+    controller = Controller(Fitted, AlphaBeta, nominal, 1 / 30)
     controller.step(np.zeros(5, int), np.zeros((1, 5)))
     block = controller.planner._engine[0][0]
     used = block["arrival"][0] if name == "dead_time" else block[name]
-    np.testing.assert_allclose(used[:, 0], told[name])
+    np.testing.assert_allclose(used[:, 0], nominal[name])
 
 
 def test_a_trace_of_dead_time_changes_little():
@@ -65,7 +65,7 @@ def test_a_trace_of_dead_time_changes_little():
 def test_the_observer_predicts_with_the_whole_arm():
     """On the joint model alone, `alphabeta` knows the angle worse than a reading does."""
     episodes = get_suite("nominal").draw(draws(8), 30)
-    controller = Controller(Fitted, AlphaBeta, episodes.told[0], episodes.dt)
+    controller = Controller(Fitted, AlphaBeta, episodes.nominal[0], episodes.dt)
     summary = Scores.of(run_episodes(controller, episodes, "fast")).summary()
     assert summary["estimate_rms_mrad"] < 0.3
     assert summary["rms_mrad"] < 0.32

@@ -6,11 +6,11 @@ from subtick import make_controller
 from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.plant import Plant
 from subtick.arm.servo import plain_servos
-from subtick.arm.ticks import TICK
-from subtick.baselines.gate import ReversalGate
-from subtick.baselines.model import JointModel, advance, slopes
-from subtick.baselines.mpc import Mpc
-from subtick.baselines.observer import Estimate
+from subtick.arm.units import TICK
+from subtick.baselines.planners.gate import ReversalGate
+from subtick.baselines.planners.mpc import Mpc
+from subtick.control.model import JointModel, advance, slopes
+from subtick.control.observer import Estimate
 from subtick.eval.bench import Bench, run_bench
 
 ZERO = np.zeros((1, 5))

@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as check_sb3
 
 import subtick
-from subtick.arm.ticks import TICK
+from subtick.arm.units import TICK
 from subtick.eval.bench import Bench, run_bench
 
 ID = "subtick:SO101Track-v0"

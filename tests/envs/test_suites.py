@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 
 from subtick.arm.servo import EFFECTS
-from subtick.arm.ticks import to_ticks
+from subtick.arm.units import to_ticks
 from subtick.envs.draws import Draws
 from subtick.envs.paths import policy
 from subtick.envs.simulation import Simulation
@@ -90,7 +90,7 @@ def test_training_effects_are_off_in_the_six_suites(suite):
 def test_training_leaves_unseen_and_heldout_unseen():
     episodes = training_episodes(Draws.of("train", 0, np.arange(1000)), 1 / 30, None, 1.0)
     for gain in ("kp", "damping"):
-        assert np.abs(episodes.servos[gain] / episodes.told[gain] - 1).max() <= 0.25
+        assert np.abs(episodes.servos[gain] / episodes.nominal[gain] - 1).max() <= 0.25
     assert episodes.world["payload"].max() <= 0.25
     assert not episodes.world["repeats"].any()
     assert not any(episodes.servos[name].any() for name in ("motor_lag", "play", "droop"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from subtick import make_controller
-from subtick.arm.ticks import TICK
+from subtick.arm.units import TICK
 from subtick.envs.draws import Draws
 from subtick.envs.suites import SUITES
 from subtick.eval.bench import Bench, run_bench

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from subtick import InputError
-from subtick.arm.ticks import TICK
+from subtick.arm.units import TICK
 from subtick.envs.suites import SUITES
 from subtick.eval.bench import Bench, Results, run_bench
 from subtick.eval.report import check_folder, write_report

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 import subtick
 from subtick.arm.dynamics import gravity_torque
 from subtick.arm.links import JOINT_RANGE
-from subtick.arm.ticks import TICK
+from subtick.arm.units import TICK
 from subtick.hardware import Bridge, Limits, SimulatedFollower
-from subtick.hardware.excitation import CENTRE
 from subtick.hardware.follower import KEYS
 from subtick.hardware.motions import built_in_path
 from subtick.hardware.simulated import REST
+from subtick.sysid.excitation import CENTRE
 
 RATE = 30
 ELBOW = 2
@@ -26,10 +26,10 @@ CONTROLLERS = ["pi", "mpca", "learned"]
 class Rig:
     """An arm behind a bridge, and a record of each step."""
 
-    def __init__(self, name="mpca", raised=True, told="so101", **arm):
+    def __init__(self, name="mpca", raised=True, nominal="so101", **arm):
         self.robot = SimulatedFollower(**arm)
         self.arm = self.robot.clock
-        self.bridge = Bridge(self.robot, subtick.make_controller(name, told, RATE))
+        self.bridge = Bridge(self.robot, subtick.make_controller(name, nominal, RATE))
         self.bridge.connect()
         self.angles, self.goals = [], []
         if raised:
@@ -219,7 +219,7 @@ def test_a_controller_that_shakes_the_arm_is_taken_off(caplog):
         joint.model_copy(update={"dead_time": 0.075})
         for joint in subtick.arm.constants.load_constants("study")
     )
-    rig = Rig("mpca", told="study", constants=late, faults=["slow"])
+    rig = Rig("mpca", nominal="study", constants=late, faults=["slow"])
     errors = rig.play(np.tile(CENTRE, (3 * RATE, 1)))
     assert "shook the arm" in caplog.text
     assert np.ptp(errors[-RATE:], axis=0).max() < 2 * TICK

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from subtick import InputError
 from subtick.arm.dynamics import tip_position
 from subtick.arm.links import JOINT_RANGE
-from subtick.arm.ticks import TICK
+from subtick.arm.units import TICK
 from subtick.hardware import SimulatedFollower
-from subtick.hardware.excitation import CENTRE, excitation
 from subtick.hardware.motions import BUILT_IN, built_in_path, transit
 from subtick.hardware.simulated import REST
 from subtick.logs import LogWriter, read_logs, write_goals
+from subtick.sysid.excitation import CENTRE, excitation
 
 
 @pytest.fixture

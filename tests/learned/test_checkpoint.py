@@ -5,7 +5,8 @@ import safetensors.torch
 import torch
 
 from subtick import InputError, make_controller
-from subtick.learned.checkpoint import SHIPPED, Checkpoint, read_tensors, write_tensors
+from subtick.learned.checkpoint import SHIPPED, Checkpoint
+from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.train.config import Config
 
 RECIPES = Path(__file__).parents[2] / "recipes"

@@ -25,9 +25,9 @@ class Constant(torch.nn.Module):
 
 
 def score(network):
-    design, told = Checkpoint.find("hybrid").design, as_records(BUILT_IN["so101"])
+    design, nominal = Checkpoint.find("hybrid").design, as_records(BUILT_IN["so101"])
     episodes = SUITES["load"].draw(Draws.of("validation", 1, np.arange(16)), 30)
-    controller = design.controller(network.eval(), told, 1 / 30)
+    controller = design.controller(network.eval(), nominal, 1 / 30)
     return Scores.of(run_episodes(controller, episodes, "fast")).rms_mrad
 
 

@@ -19,7 +19,7 @@ from lerobot.robots.so_follower import (
 )
 
 import subtick
-from subtick.arm.ticks import JOINT_NAMES, TICK
+from subtick.arm.units import JOINT_NAMES, TICK
 from subtick.hardware import Bridge
 from subtick.logs import read_logs
 

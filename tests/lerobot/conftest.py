@@ -10,7 +10,7 @@ import tty
 import numpy as np
 import pytest
 
-from subtick.arm.ticks import JOINT_NAMES, to_ticks
+from subtick.arm.units import JOINT_NAMES, to_ticks
 from subtick.hardware import SimulatedFollower
 
 MOTORS = (*JOINT_NAMES, "gripper")

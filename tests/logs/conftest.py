@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from subtick.arm.ticks import JOINT_NAMES
+from subtick.arm.units import JOINT_NAMES
 
 
 @pytest.fixture(scope="session")

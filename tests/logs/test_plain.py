@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subtick.arm.ticks import TICK, to_ticks
+from subtick.arm.units import TICK, to_ticks
 from subtick.errors import InputError
 from subtick.logs import LogWriter, read_logs, read_targets, write_goals
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from matplotlib.image import imread
 from rich.console import Console
 
-from subtick.arm.ticks import TICK
+from subtick.arm.units import TICK
 from subtick.study import results, shift
 from subtick.study.history import ASKED, InverseNet, Log, drive
 from subtick.study.rows import ONE_EPISODE, QUICK, Row

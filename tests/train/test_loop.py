@@ -7,7 +7,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from subtick import InputError
-from subtick.learned.checkpoint import Checkpoint, read_tensors
+from subtick.learned.checkpoint import Checkpoint
+from subtick.learned.tensor_file import read_tensors
 from subtick.train.config import Config
 from subtick.train.loop import DivergedError, train
 from subtick.train.soap import Soap

@@ -1,7 +1,7 @@
 import json
 
 from subtick import make_controller
-from subtick.baselines.settings import REPLAY, SHIPPED, Tuned
+from subtick.baselines.tuning import REPLAY, SHIPPED, Tuned
 from subtick.controllers import make_replayer
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from subtick.arm.ticks import Floats
+from subtick.arrays import Floats
 from subtick.eval.report.standings import TICK_MRAD
 
 WIDTH, HEIGHT = 1000, 400  # of the area that lines are drawn in, which the page stretches

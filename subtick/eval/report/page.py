@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import jinja2
 import numpy as np
 
-from subtick.arm.ticks import JOINT_NAMES, JOINTS
+from subtick.arm.units import JOINT_NAMES, JOINTS
 from subtick.controllers import split_name
 from subtick.eval.bench import FORMAT_VERSION
 from subtick.eval.metrics import FAST_TARGET
 from subtick.eval.report.charts import HEIGHT, WIDTH, Axis, Chart
 from subtick.eval.report.standings import TICK_MRAD, Standing, Standings, figure_text, on_path
-from subtick.eval.rms import rms
+from subtick.rms import rms
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import csv
 import io
 from typing import Any
 
-from subtick.arm.ticks import JOINT_NAMES
+from subtick.arm.units import JOINT_NAMES
 from subtick.envs.paths import FAMILIES
 
 _SETTINGS = ("against", "engine", "split", "rate_hz", "preview_s", "constants", "seed", "seeds")

@@ -5,7 +5,8 @@ from itertools import cycle
 from statistics import geometric_mean
 from typing import Any
 
-from subtick.arm.ticks import MRAD, TICK, Floats
+from subtick.arm.units import MRAD, TICK
+from subtick.arrays import Floats
 from subtick.envs.paths import FAMILIES
 from subtick.eval.bench import Entry, Results
 from subtick.eval.rollout import Trace

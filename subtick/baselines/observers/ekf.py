@@ -1,0 +1,168 @@
+"""The strongest classical observer that we could build.
+
+Beyond `Kalman`, it
+- learns the errors in lag, friction, inertia, band and stiction, projected along the target;
+- takes a reading for what it is, a bound on the angle, rather than for Gaussian noise;
+- expects sag to change where a payload would act, and more so after a surprise on any joint;
+- trusts its model less after a jump of the goal, and where friction sticks.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from subtick.arm.servo import clip
+from subtick.arm.units import JOINTS, READING_VARIANCE, TICK
+from subtick.arrays import Floats, Mask, Records
+from subtick.baselines.observers.kalman import (
+    ANGLE,
+    ERRORS,
+    FAST,
+    SLOW,
+    SPEED,
+    STATES,
+    Kalman,
+    predict_filter,
+    update_filter,
+)
+from subtick.control.course import ERROR_KINDS, error_shapes
+from subtick.control.model import PAST
+from subtick.control.settings import Range
+from subtick.jit import inline, kernel
+
+_SURPRISE_LASTS_S = 0.1
+_MOST_SURPRISE = 25.0
+_ERROR_BOUND = 4.0  # first spreads; a blocked joint must not teach the filter nonsense
+
+
+class EkfSettings(NamedTuple):
+    fast_nm: Annotated[float, Range(0.001, 0.1)] = 0.012
+    fast_s: Annotated[float, Range(0.02, 2)] = 0.2
+    slow_nm: Annotated[float, Range(0.001, 0.1)] = 0.008
+    start_nm: Annotated[float, Range(0.01, 0.5)] = 0.1
+    white_nm: Annotated[float, Range(1e-4, 0.01)] = 0.001
+    angle_rad: Annotated[float, Range(1e-5, 0.003)] = 1e-4
+    blur_rad: Annotated[float, Range(2e-5, 5e-4)] = 1.5e-4  # of the edges of a tick
+    payload_kg: Annotated[float, Range(0.001, 0.1)] = 0.01  # wander in a second
+    surprise_kg: Annotated[float, Range(0.001, 0.3)] = 0.03  # the same, for each unit of surprise
+    surprise_nm: Annotated[float, Range(0.001, 0.1)] = 0.01  # wander of sag, by its own surprise
+    jump: Annotated[float, Range(0.01, 0.5)] = 0.08  # torque noise as a share of a goal's change
+    sticking_nm: Annotated[float, Range(0.002, 0.2)] = 0.03  # wander of sag at a crawl
+    # The spread of each error at a reset, as a share of the constant or of the joint's friction.
+    lag: Annotated[float, Range(0.03, 0.5)] = 0.14
+    friction: Annotated[float, Range(0.05, 1)] = 0.3
+    inertia: Annotated[float, Range(0.03, 1)] = 0.2
+    band: Annotated[float, Range(0.03, 0.6)] = 0.15
+    stiction: Annotated[float, Range(0.03, 1)] = 0.2
+    forgetting: Annotated[float, Range(0.02, 1)] = (
+        0.15  # their wander in a second, in those spreads
+    )
+
+
+class Ekf(Kalman):
+    Settings = EkfSettings
+
+    def first_spread(self, joints: Records) -> Floats:
+        spread = super().first_spread(joints)
+        spread[..., ERRORS:] = _first_error_spreads(joints, self.settings)
+        return spread
+
+    def _kernel(self) -> Callable[..., None]:
+        return _observe
+
+
+@inline
+def _error_spreads(joint: Any, s: EkfSettings) -> tuple[float, float, float, float, float]:
+    friction = (0.03 + joint.dry + 0.2 * joint.load_share) / joint.kp  # at a typical load
+    return (
+        s.lag * joint.lag,
+        s.friction * friction,
+        s.inertia * joint.inertia,
+        s.band * joint.band,
+        s.stiction * friction,
+    )
+
+
+@kernel
+def _first_error_spreads(joints: Records, settings: EkfSettings) -> Floats:
+    spreads = np.empty((len(joints), JOINTS, ERROR_KINDS))
+    for arm in range(len(joints)):
+        for j in range(JOINTS):
+            for kind, spread in enumerate(_error_spreads(joints[arm, j], settings)):
+                spreads[arm, j, kind] = spread
+    return spreads
+
+
+@inline
+def cut_gaussian(low: float, high: float) -> tuple[float, float]:
+    """Mean and variance of a standard normal variable known to lie between `low` and `high`."""
+    flip = -1.0 if low + high < 0 else 1.0  # erfc is accurate in the upper tail
+    low, high = min(flip * low, flip * high), max(flip * low, flip * high)
+    if low > 20:
+        return flip * (low + 1 / low), 1 / low**2
+    mass = math.sqrt(math.pi / 2) * (math.erfc(low / math.sqrt(2)) - math.erfc(high / math.sqrt(2)))
+    at_low, at_high = math.exp(-low * low / 2) / mass, math.exp(-high * high / 2) / mass
+    mean = at_low - at_high
+    return flip * mean, 1 + low * at_low - high * at_high - mean * mean
+
+
+@inline
+def _predict(f: Any, joint: Any, past: Any, dt: float, s: EkfSettings, arm_surprise: float) -> None:
+    shapes, spreads = error_shapes(past), _error_spreads(joint, s)
+    for kind in range(ERROR_KINDS):
+        i, spread = ERRORS + kind, spreads[kind]
+        f.shape[i], f.x[i] = shapes[kind], clip(f.x[i], _ERROR_BOUND * spread)
+        # An error that the path does not show grows back to its first spread, and no further.
+        f.P[i, i] += (s.forgetting * spread) ** 2 * dt * (f.P[i, i] < spread**2)
+    payload = s.payload_kg**2 + s.surprise_kg**2 * max(arm_surprise - 1, 0.0)
+    wander = payload * (past.payload_sag * joint.kp) ** 2 + (s.sticking_nm * shapes[4]) ** 2
+    wander += s.surprise_nm**2 * max(f.surprise - 1, 0.0)
+    jump = s.jump * joint.kp * (joint.sent[joint.delay] - joint.sent[joint.delay + 1])
+    predict_filter(f, STATES, joint, past, dt, s, wander * dt, jump**2)
+
+
+@inline
+def _update(f: Any, joint: Any, miss: float, dt: float, s: EkfSettings) -> None:
+    surprise = min(miss**2 / (f.P[ANGLE, ANGLE] + READING_VARIANCE), _MOST_SURPRISE)
+    f.surprise += (surprise - f.surprise) * dt / _SURPRISE_LASTS_S
+    variance = f.P[ANGLE, ANGLE] + s.blur_rad**2
+    spread = math.sqrt(variance)
+    mean, left = cut_gaussian((miss - TICK / 2) / spread, (miss + TICK / 2) / spread)
+    update_filter(f, STATES, joint, mean * spread, variance, min(max(1 - left, 0.0), 1.0))
+
+
+@kernel
+def _observe(
+    joints: Records,
+    course: Records,
+    dt: float,
+    settings: EkfSettings,
+    filters: Records,
+    reading: Floats,
+    seen: Mask,
+    angle: Floats,
+    speed: Floats,
+    w: Floats,
+    innovation: Floats,
+) -> None:
+    fade = math.exp(-dt / settings.fast_s)
+    for arm in range(len(joints)):
+        # A payload shows on the lift, the elbow and the wrist's flex.
+        surprise = (
+            filters[arm, 1].surprise + filters[arm, 2].surprise + filters[arm, 3].surprise
+        ) / 3
+        for j in range(JOINTS):
+            f, joint = filters[arm, j], joints[arm, j]
+            _predict(f, joint, course[arm, j, PAST], dt, settings, surprise)
+            miss = innovation[arm, j] = (reading[arm, j] - f.x[ANGLE]) * seen[arm, j]
+            if seen[arm, j]:
+                _update(f, joint, miss, dt, settings)
+            angle[arm, j], speed[arm, j], fast = f.x[ANGLE], f.x[SPEED], f.x[FAST]
+            for k in range(w.shape[2]):
+                fast *= fade
+                total, shapes = fast + f.x[SLOW], error_shapes(course[arm, j, k])
+                for kind in range(ERROR_KINDS):
+                    total += f.x[ERRORS + kind] * shapes[kind]
+                w[arm, j, k] = total

@@ -1,0 +1,1 @@
+"""The frame of every controller: reading → observer → estimate → planner → goal."""

@@ -1,0 +1,90 @@
+"""The course: the target's motion in each step ahead, and the torques that it calls for."""
+
+from typing import Any
+
+import numpy as np
+
+from subtick.arm.dynamics import cos_and_sin, five, holding_torques, link_torques
+from subtick.arm.links import GRAVITY
+from subtick.arm.servo import clip, friction_limit
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Records
+from subtick.jit import inline, kernel
+
+_CREEP = 0.005  # rad/s; below this the target gives friction no clear direction
+_SLACK = 0.002  # rad; below this effort the motor is on no clear side of its dead band
+
+# One step of one joint. Torques are in goal units, rad.
+COURSE = np.dtype(
+    [
+        ("target", float),  # rad, at the start of the step
+        ("speed", float),  # rad/s
+        ("accel", float),  # rad/s²
+        ("direction", float),  # −1 to 1, in which friction resists
+        ("sticking", float),  # the same, faded with speed as stiction is
+        ("sag", float),
+        ("payload_sag", float),  # per kg in the gripper
+        ("friction", float),
+        ("load", float),  # −sag − friction − what the other joints' motion takes
+        ("effort", float),  # what the motor must give to stay on the target
+    ]
+)
+ERROR_KINDS = 5
+
+
+@inline
+def side(effort: float) -> float:
+    """−1 to 1: the side of the dead band on which the motor gives `effort`."""
+    return clip(effort / _SLACK, 1.0)
+
+
+@inline
+def error_shapes(step: Any) -> tuple[float, float, float, float, float]:
+    """The w in this step for one unit too much of lag, friction, inertia, band and stiction."""
+    return -step.speed, -step.direction, -step.accel, -side(step.effort), -step.sticking
+
+
+@kernel
+def fill_course(joints: Records, path: Floats, now: int, dt: float, course: Records) -> None:
+    """Fill `course` from `path` (arms, 5, rows) in rad, whose row `now` is the present target."""
+    middle, speed, accel = np.empty((3, JOINTS))
+    for arm in range(len(joints)):
+        for k in range(-1, course.shape[2] - 1):
+            row = now + k
+            for j in range(JOINTS):
+                step, start, end = course[arm, j, k], path[arm, j, row], path[arm, j, row + 1]
+                bend = path[arm, j, row + 2] - end - start + path[arm, j, row - 1]
+                middle[j], speed[j], accel[j] = (
+                    (start + end) / 2,
+                    (end - start) / dt,
+                    bend / (2 * dt**2),
+                )
+                step.target, step.speed, step.accel = start, speed[j], accel[j]
+            cos, sin = cos_and_sin(middle)
+            bare, laden = holding_torques(cos, sin, 0.0), holding_torques(cos, sin, 1.0)
+            links = link_torques(cos, sin, five(speed), five(accel), 0.0, GRAVITY)
+            for j in range(JOINTS):
+                _demand(
+                    joints[arm, j], course[arm, j, k], links[j], bare[j], laden[j] - bare[j], dt
+                )
+        for j in range(JOINTS):
+            course[arm, j, -1].load += joints[arm, j].extra_load
+
+
+@inline
+def _demand(joint: Any, step: Any, links: float, gravity: float, per_kg: float, dt: float) -> None:
+    """Fill in the torques of `step`, given those in N·m that move the links and that hold them."""
+    # A step in which the target turns round has friction each way for part of the time.
+    step.direction = clip(step.speed / (_CREEP + abs(step.accel) * dt / 2), 1.0)
+    moving = links + joint.damping * step.speed + joint.rotor_inertia * step.accel
+    friction, slip = 0.0, step.speed / joint.stribeck_speed
+    step.sticking = step.direction / (1 + slip * slip)
+    # Friction grows with the motor's torque, which includes friction.
+    for _ in range(4 if joint.load_share else 1):
+        friction = step.direction * friction_limit(
+            joint.dry, joint.load_share, joint.stiction, moving + friction, gravity, slip
+        )
+    step.sag, step.payload_sag = gravity / joint.kp, per_kg / joint.kp
+    step.friction, step.effort = friction / joint.kp, (moving + friction) / joint.kp
+    step.effort += step.speed * abs(step.speed) / (2 * joint.max_accel)  # its setpoint trails so
+    step.load = joint.lag * step.speed + joint.inertia * step.accel - step.effort

@@ -1,0 +1,1 @@
+"""System identification: from logs to servo constants, and how well those replay."""
