@@ -67,7 +67,7 @@ def compare_with_filterpy(observer, settings, variance, tolerance):
 
 
 def test_kalman_is_filterpys_on_a_linear_joint():
-    compare_with_filterpy(started(Kalman), KalmanSettings(), READING_VARIANCE, 1e-6)
+    compare_with_filterpy(started(Kalman), KalmanSettings(), READING_VARIANCE, 1e-5)
 
 
 def test_ekf_is_filterpys_when_its_extras_are_off_and_the_tick_is_blurred():

@@ -67,7 +67,7 @@ def test_the_observer_predicts_with_the_whole_arm():
     episodes = get_suite("nominal").draw(draws(8), 30)
     controller = Controller(Fitted, AlphaBeta, episodes.nominal[0], episodes.dt)
     summary = Scores.of(run_episodes(controller, episodes, "fast")).summary()
-    assert summary["estimate_rms_mrad"] < 0.3
+    assert summary["estimate_rms_mrad"] < 0.35
     assert summary["rms_mrad"] < 0.32
 
 

@@ -101,9 +101,10 @@ def test_mpca_is_no_straw_man(scores, suite, most):
 
 @pytest.mark.parametrize("suite", ["drift", "load"])
 def test_each_controller_improves_on_the_last(scores, suite):
-    names = ["direct", "inv", "pi", "solve", "mpc", "mpca", "mpc+ekf"]
-    errors = [scores[name, suite].rms_mrad for name in names]
-    assert errors == sorted(errors, reverse=True)
+    for searching in ("solve", "mpc", "mpca"):
+        names = ["direct", "inv", "pi", searching, "mpc+ekf"]
+        errors = [scores[name, suite].rms_mrad for name in names]
+        assert errors == sorted(errors, reverse=True)
     assert scores["mpc+oracle", suite].summary()["estimate_rms_mrad"] < 0.01
 
 

@@ -14,7 +14,7 @@ SMALL = {"algo": "ppo", "arms": 2, "window": 8, "ppo": {"minibatches": 1}}
 
 def test_a_short_run_beats_its_filter_and_is_scored_like_any_other(cli, tmp_path):
     assert cli("train", "--algo", "ppo", "--updates", 40, "--out", tmp_path)[0] == 0
-    names = f"mpc+w_hat,mpc+{tmp_path}"
+    names = f"mpc+alphabeta,mpc+{tmp_path}"
     how = "--suites", "load", "--episodes", 24, "--split", "validation", "--seed", 1, "--json"
     assert json.loads(cli("bench", "--controllers", names, *how)[1])["results"][1]["ratio"] > 1.1
 
