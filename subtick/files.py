@@ -34,6 +34,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not TOML saved as UTF-8: {error}") from error
 
 
+def lower_keys(table: Any, source: object) -> Any:
+    if not isinstance(table, dict):
+        return table
+    lowered = {key.lower(): lower_keys(value, source) for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise InputError(f"{source} gives a key twice, in different letter case: {list(table)}")
+    return lowered
+
+
 def check_version(source: object, found: object, newest: int) -> None:
     """Refuse a file whose format version this release cannot read."""
     if not isinstance(found, int) or found < 1:
@@ -49,3 +58,11 @@ def check_size(path: Path, most_bytes: int) -> None:
     if not path.stat().st_size:
         raise InputError(f"{path} is empty")
     require_within(f"{path}: the size in bytes", path.stat().st_size, 1, most_bytes)
+
+
+def inert(cell: Any) -> Any:
+    """A CSV cell that no spreadsheet will run: what looks like a formula gets an apostrophe."""
+    formula = isinstance(cell, str) and (
+        cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in tuple("\t\r")
+    )
+    return f"'{cell}" if formula else cell

@@ -15,13 +15,14 @@ import platformdirs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from subtick\.([\w.]+) import", re.MULTILINE)
 
 
 def inline(function: F) -> F:
     """A piece of arithmetic that melts into the kernels calling it. It must never meet a NaN."""
-    return cast(F, numba.njit(function, forceinline=True, fastmath=True, error_model="numpy"))
+    return cast(F, numba.njit(function, forceinline=True, fastmath=True, **_OPTIONS))
 
 
 def kernel(function: F) -> F:
@@ -34,7 +35,7 @@ def kernel(function: F) -> F:
     config: Any = numba.config
     folder = Path(root, _digest(Path(inspect.getfile(function))))
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with suppress(RuntimeError):  # no folder can be written, so every process compiles anew
         compiled.enable_caching()
     config.CACHE_DIR = theirs

@@ -53,3 +53,4 @@ TIP = _model.body("payload").pos.reshape(1, 3).copy()  # (1, 3) m, in the last l
 ROTOR_INERTIA = float(_model.dof_armature[0])  # kg·m²
 GRAVITY = -float(_model.opt.gravity[2])  # m/s²
 JOINT_RANGE = _model.jnt_range.copy()  # (5, 2) rad, the vendor's
+WEIGHT_BEARING = (1, 2, 3)  # the joints whose zero matters to gravity

@@ -5,12 +5,11 @@ instruction serves a whole block. Arm n is lane n % LANES of block n // LANES.
 """
 
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from subtick.arm.constants import BUILT_IN, MAX_DEAD_TIME_S, as_records
+from subtick.arm.constants import as_records
 from subtick.arm.dynamics import (
     STILL,
     Five,
@@ -20,49 +19,26 @@ from subtick.arm.dynamics import (
     mass_row,
 )
 from subtick.arm.links import GRAVITY
-from subtick.arm.servo import LANES, SERVO, drive, plain_servos
-from subtick.arm.timing import MAX_RATE_HZ, whole_steps
+from subtick.arm.parameters import (
+    MAX_DEAD_TIME_S,
+    NO_STOP,
+    PARAMETERS,
+    dead_band,
+    duty_torque,
+    max_accel,
+    stiffness,
+)
+from subtick.arm.servo import BLOCK, LANES, SENT, drive, follow_links
+from subtick.arm.timing import MAX_RATE_HZ, MAX_SUBSTEP_S, whole_steps
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import Floats, Records
+from subtick.arrays import Block, Floats, Indices, Records
 from subtick.jit import inline, kernel
 
-MAX_SUBSTEP_S = 1 / 240
 MAX_LATENESS_S = 0.004  # of one goal against the dead time; under half the shortest control step
-_SENT = 32  # goals remembered
-assert (MAX_DEAD_TIME_S + 0.05) * MAX_RATE_HZ + 3 < _SENT
+assert (MAX_DEAD_TIME_S + 0.05) * MAX_RATE_HZ + 3 < SENT
 
-_EACH = (JOINTS, LANES)
-BLOCK = np.dtype(
-    [(name, float, _EACH) for name in SERVO.names or ()]
-    + [
-        ("angle", float, _EACH),  # rad
-        ("speed", float, _EACH),  # rad/s
-        ("encoder", float, _EACH),  # rad, the angle on the far side of the play
-        ("setpoint", float, _EACH),  # rad
-        ("setpoint_speed", float, _EACH),  # rad/s
-        ("motor", float, _EACH),  # N·m
-        ("friction", float, _EACH),  # N·m
-        # The surroundings, which the caller may change between steps.
-        ("push", float, _EACH),  # N·m
-        ("roughness", float, _EACH),  # share of extra friction at this spot of the gears
-        ("payload", float, LANES),  # kg
-        # Goals on their way: a ring of those sent, then the three that can act in this step.
-        ("sent", float, (JOINTS, LANES, _SENT, 2)),  # rad, and s of lateness
-        ("count", np.int64, LANES),
-        ("acting", float, (3, *_EACH)),  # rad, newest first
-        ("arrival", float, (2, *_EACH)),  # s into the step
-        # Scratch of one step.
-        ("cos", float, _EACH),
-        ("sin", float, _EACH),
-        ("gravity", float, _EACH),  # N·m
-        ("bias", float, _EACH),  # N·m, gravity and Coriolis
-        ("torque", float, _EACH),  # N·m
-        ("draw", float, LANES),  # N·m, of all five motors
-        ("mass", float, (JOINTS, *_EACH)),  # kg·m²
-    ],
-    align=True,
-)
-Indices = NDArray[np.intp]
+_OFFSETS = {name: field[1] // 8 for name, field in (BLOCK.fields or {}).items()}
+_AT_REST = ("speed", "rotor_speed", "setpoint_speed", "derivative", "push", "rough_spot")
 
 
 class Plant:
@@ -72,36 +48,58 @@ class Plant:
         self.arms, self.dt = arms, dt
         self.substeps = whole_steps(dt, MAX_SUBSTEP_S)
         self.blocks = np.zeros(-(-arms // LANES), BLOCK)
-        spare = plain_servos(as_records(BUILT_IN["study"]))
-        for name in SERVO.names or ():
-            self.blocks[name] = spare[name][:, None]  # so that unused lanes stay finite
+        spare = np.arange(arms, len(self.blocks) * LANES)  # unused lanes must stay finite
+        servos = np.tile(as_records("study"), (len(spare), 1))
+        self.place(spare, servos, np.zeros(servos.shape), np.zeros(len(spare)))
 
     def get(self, field: str) -> Floats:
         """A copy of a per-joint field of `BLOCK`, shape (arms, 5)."""
         return np.array(self.blocks[field].transpose(0, 2, 1)).reshape(-1, JOINTS)[: self.arms]
 
-    def put(self, field: str, arms: Indices, values: Floats | float) -> None:
-        self.blocks[field][arms // LANES, ..., arms % LANES] = values
-
-    def place(self, arms: Indices, servos: Records, angle: Floats, payload: Floats) -> Floats:
+    def place(
+        self,
+        arms: Indices,
+        servos: Records,
+        angle: Floats,
+        payload: Floats,
+        goal: Floats | None = None,
+    ) -> Floats:
         """Rest `arms` (n,) at `angle` (n, 5) with `SERVO` records (n, 5) and `payload` (n,).
 
-        Returns the earlier goal, (n, 5) in rad on the tick grid, that holds each arm there.
+        Returns the goal (n, 5) in rad that each has had for long: `goal` if it is given, and else
+        the tick that holds the arm there. Friction bears the difference.
         """
-        weight = gravity_torque(angle, payload) * (1 + servos["extra_weight"])
-        kp, seen = servos["kp"], np.rint(angle / TICK) * TICK
-        slack = np.sign(weight) * (np.abs(weight) > kp * TICK / 2) * servos["band"]
-        slack *= 1 - servos["band_kick"]
-        goal = seen + np.rint((weight / kp + slack) / TICK) * TICK
-        motor = kp * (goal - seen - slack)
-        start = {"angle": angle, "encoder": angle, "setpoint": goal, "payload": payload}
-        start |= {"motor": motor, "friction": motor - weight}
-        for name, values in (start | {name: servos[name] for name in SERVO.names or ()}).items():
-            self.put(name, arms, values)
-        for name in ("speed", "setpoint_speed", "push", "roughness"):
-            self.put(name, arms, 0.0)
-        sent = np.stack([goal, np.zeros_like(goal)], axis=-1)
-        self.blocks["sent"][arms // LANES, :, arms % LANES] = sent[:, :, None]
+        weight = gravity_torque(angle + servos["zero"], payload) * (1 + servos["extra_weight"])
+        kp, kick = stiffness(servos), duty_torque(servos["kp"], servos["startup_force"])
+        encoder = angle - servos["hysteresis"] * TICK / 2
+        reading, band = np.rint(encoder / TICK) * TICK, dead_band(servos)
+        if goal is None:
+            driven = np.abs(weight) > (kp * TICK + kick) / 2
+            gap = np.sign(weight) * (band + np.maximum(np.abs(weight) - kick, 0) / kp) * driven
+            goal = reading + np.rint(gap / TICK) * TICK
+        error = goal - reading - np.clip(goal - reading, -band, band)
+        motor = kp * error + kick * np.sign(error) * (np.abs(error) > 1e-9)
+        state = dict.fromkeys(_AT_REST, np.zeros_like(angle)) | {
+            "stiffness": kp,
+            "dead_band": band,
+            "max_accel": max_accel(servos),
+            "kick": kick,
+            "angle": angle,
+            "encoder": encoder,
+            "setpoint": goal,
+            "sample": error,
+            "sample_age": angle / TICK % 1 * servos["derivative_s"],  # as good as random
+            "motor": motor,
+            "friction": motor - weight,
+            "slack": np.sign(weight) * servos["backlash"] + weight / servos["gear_stiffness"],
+        }
+        parameters = (
+            np.ascontiguousarray(servos).view(float).reshape(*servos.shape, len(PARAMETERS))
+        )
+        rows = self.blocks.view(float).reshape(len(self.blocks), -1)
+        _scatter(rows, arms, _places(PARAMETERS), parameters)
+        _scatter(rows, arms, _places(state), np.stack(list(state.values()), axis=-1))
+        _settle(self.blocks, arms, payload)
         return goal
 
     def advance(self) -> None:
@@ -113,18 +111,69 @@ class Plant:
         _send_all(self.blocks, goal, self.dt)
         self.advance()
 
+    def play(self, goals: Floats, field: str) -> Floats:
+        """Send every arm the `goals` (n, 5); returns `field` before each step, (n, 5, arms)."""
+        seen = np.empty((len(goals), JOINTS, len(self.blocks) * LANES))
+        _play(
+            self.blocks,
+            np.ascontiguousarray(goals),
+            self.dt,
+            self.substeps,
+            self.blocks[field],
+            seen,
+        )
+        return seen[..., : self.arms]
+
+
+def _places(fields: Iterable[str]) -> Indices:
+    """Where each per-joint field begins in a block, counted in floats."""
+    return np.array([_OFFSETS[name] for name in fields])
+
+
+@kernel
+def _scatter(blocks: Floats, arms: Indices, places: Indices, values: Floats) -> None:
+    for n, arm in enumerate(arms):
+        for field, place in enumerate(places):
+            for j in range(JOINTS):
+                blocks[arm // LANES, place + j * LANES + arm % LANES] = values[n, j, field]
+
+
+@kernel
+def _settle(blocks: Records, arms: Indices, payload: Floats) -> None:
+    for n, arm in enumerate(arms):
+        b, i = blocks[arm // LANES], arm % LANES
+        b.payload[i] = payload[n]
+        for j in range(JOINTS):
+            for slot in range(SENT):
+                b.sent[slot, 0, j, i], b.sent[slot, 1, j, i] = b.setpoint[j, i], 0.0
+            b.has_profile |= b.acceleration[j, i] > 0
+            b.has_derivative |= b.d_gain[j, i] > 0
+            b.has_gears |= b.backlash[j, i] > 0
+            b.has_stops |= b.high_stop[j, i] - b.low_stop[j, i] < 2 * NO_STOP
+
 
 @inline
-def send(block: Any, j: int, i: int, goal: float, lateness: float, dt: float) -> None:
+def send(b: Block, j: int, i: int, goal: float, lateness: float, dt: float) -> None:
     """Send joint j of lane i this step's goal, which acts after the dead time plus `lateness`."""
-    now, dead_time = block.count[i], block.dead_time[j, i]
-    block.sent[j, i, now % _SENT, 0], block.sent[j, i, now % _SENT, 1] = goal, lateness
+    now, dead_time = b.count, b.dead_time[j, i]
+    b.sent[now % SENT, 0, j, i], b.sent[now % SENT, 1, j, i] = goal, lateness
     newest = max(int((dead_time - MAX_LATENESS_S) / dt), 0)
     for k in range(3):
-        slot = (now - newest - k) % _SENT
-        block.acting[k, j, i] = block.sent[j, i, slot, 0]
+        slot = (now - newest - k) % SENT
+        b.acting[k, j, i] = b.sent[slot, 0, j, i]
         if k < 2:
-            block.arrival[k, j, i] = dead_time + block.sent[j, i, slot, 1] - (newest + k) * dt
+            b.arrival[k, j, i] = dead_time + b.sent[slot, 1, j, i] - (newest + k) * dt
+
+
+@inline
+def feel_gears(b: Block, j: int, i: int, dt: float) -> None:
+    """Add the ripples of the gears, as they are in the middle of the coming step, to `push`."""
+    b.rough_spot[j, i] = 0.0
+    if b.gear_pitch[j, i]:
+        mesh = b.gear_pitch[j, i] * (b.angle[j, i] + b.speed[j, i] * dt / 2)
+        b.rough_spot[j, i] = b.roughness[j, i] * math.sin(mesh)
+        if b.cogging[j, i]:
+            b.push[j, i] += b.cogging[j, i] * math.sin(1.62 * mesh)
 
 
 @inline
@@ -138,15 +187,15 @@ def _store(field: Floats, i: int, values: Five) -> None:
 
 
 @kernel
-def take_pose(block: Any) -> None:
+def take_pose(block: Block) -> None:
     for j in range(JOINTS):
         for i in range(LANES):
-            angle = block.angle[j, i]
+            angle = block.angle[j, i] + block.zero[j, i]
             block.cos[j, i], block.sin[j, i] = math.cos(angle), math.sin(angle)
 
 
 @kernel
-def apply_servos(block: Any, substep: int, h: float) -> None:
+def apply_servos(block: Block, substep: int, h: float) -> None:
     """The part of a substep that both engines share: from the state to the servos' torques."""
     for i in range(LANES):
         torques = holding_torques(_lane(block.cos, i), _lane(block.sin, i), block.payload[i])
@@ -155,8 +204,8 @@ def apply_servos(block: Any, substep: int, h: float) -> None:
 
 
 @kernel
-def _equations_of_motion(block: Any, h: float) -> None:
-    """Fill `mass` and `torque` so that mass · q̈ = torque, with the damping taken implicitly."""
+def _equations_of_motion(block: Block) -> None:
+    """Fill `mass` and `torque` so that mass · q̈ = torque."""
     for i in range(LANES):
         cos, sin, payload = _lane(block.cos, i), _lane(block.sin, i), block.payload[i]
         _store(
@@ -171,12 +220,12 @@ def _equations_of_motion(block: Any, h: float) -> None:
         _store(block.mass[4], i, mass_row(4, cos, sin, payload))
     for j in range(JOINTS):
         for i in range(LANES):
-            block.mass[j, j, i] += block.rotor_inertia[j, i] + h * block.damping[j, i]
-            block.torque[j, i] -= block.bias[j, i] + block.damping[j, i] * block.speed[j, i]
+            block.mass[j, j, i] += block.armature[j, i]
+            block.torque[j, i] -= block.bias[j, i]
 
 
 @kernel
-def _solve(block: Any) -> None:
+def _solve(block: Block) -> None:
     """Turn `torque` into q̈ by elimination on the upper triangle; `mass` is positive definite."""
     mass, x = block.mass, block.torque
     for i in range(LANES):
@@ -197,7 +246,7 @@ def _solve(block: Any) -> None:
 
 
 @kernel
-def _integrate(block: Any, h: float) -> None:
+def _integrate(block: Block, h: float) -> None:
     """Semi-implicit Euler, as MuJoCo takes it."""
     for j in range(JOINTS):
         for i in range(LANES):
@@ -209,10 +258,11 @@ def _integrate(block: Any, h: float) -> None:
             c, s = 1 - square * (1 / 2 - square * (1 / 24)), move * (1 - square * (1 / 6))
             cos, sin = block.cos[j, i], block.sin[j, i]
             block.cos[j, i], block.sin[j, i] = cos * c - sin * s, sin * c + cos * s
+    follow_links(block, h)
 
 
 @kernel
-def advance_block(block: Any, dt: float, substeps: int) -> None:
+def advance_block(block: Block, dt: float, substeps: int) -> None:
     """One control step.
 
     The mass matrix is taken anew at every substep: the firmware's rounding would amplify even the
@@ -222,11 +272,10 @@ def advance_block(block: Any, dt: float, substeps: int) -> None:
     take_pose(block)
     for substep in range(substeps):
         apply_servos(block, substep, h)
-        _equations_of_motion(block, h)
+        _equations_of_motion(block)
         _solve(block)
         _integrate(block, h)
-    for i in range(LANES):
-        block.count[i] += 1
+    block.count += 1
 
 
 @kernel
@@ -240,3 +289,16 @@ def _send_all(blocks: Records, goal: Floats, dt: float) -> None:
     for arm in range(len(goal)):
         for j in range(JOINTS):
             send(blocks[arm // LANES], j, arm % LANES, goal[arm, j], 0.0, dt)
+
+
+@kernel
+def _play(
+    blocks: Records, goals: Floats, dt: float, substeps: int, field: Floats, seen: Floats
+) -> None:
+    for number, b in enumerate(blocks):
+        for row in range(len(goals)):
+            for j in range(JOINTS):
+                for i in range(LANES):
+                    seen[row, j, number * LANES + i] = field[number, j, i]
+                    send(b, j, i, goals[row, j], 0.0, dt)
+            advance_block(b, dt, substeps)

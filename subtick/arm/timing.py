@@ -6,6 +6,7 @@ from subtick.errors import require_within
 
 HORIZON_S = 0.25  # how far ahead controllers plan
 
+MAX_SUBSTEP_S = 1 / 240  # of the physics
 MIN_RATE_HZ, MAX_RATE_HZ = 20, 120
 
 

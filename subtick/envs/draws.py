@@ -36,6 +36,13 @@ def unit(key: np.uint64, index: int) -> float:
     return (float(mix(key, index) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
+@inline
+def normal(key: np.uint64, index: int) -> float:
+    """Standard normal, by Box and Muller."""
+    radius = math.sqrt(-2 * math.log(unit(key, 2 * index)))
+    return radius * math.cos(math.tau * unit(key, 2 * index + 1))
+
+
 @kernel
 def _mix_each(keys: Keys, indices: NDArray[np.int64]) -> Keys:
     mixed = np.empty_like(keys)
@@ -54,6 +61,11 @@ def _units(keys: Keys, name: int, count: int) -> Floats:
     return units
 
 
+def check_seed(seed: ArrayLike) -> None:
+    for extreme in (np.min(seed), np.max(seed)):
+        require_within("a seed", extreme, 0, 2**63 - 1)
+
+
 class Draws:
     """The random numbers of n episodes. Each method returns shape (n, *shape)."""
 
@@ -64,8 +76,7 @@ class Draws:
     @classmethod
     def of(cls, split: str, seed: ArrayLike, arm: ArrayLike, episode: ArrayLike = 0) -> "Draws":
         """The draws of each arm's `episode`-th episode under `seed`; the three broadcast."""
-        for extreme in (np.min(seed), np.max(seed)):
-            require_within("a seed", extreme, 0, 2**63 - 1)
+        check_seed(seed)
         columns = np.array(np.broadcast_arrays(seed, arm, episode), np.int64).reshape(3, -1)
         keys = np.full(columns.shape[1], look_up(SPLITS, split, "split"), np.uint64)
         seeded = _mix_each(keys, columns[0])

@@ -1,10 +1,12 @@
 """The two engines. They share the servos and differ only in the rigid-body step."""
 
+from functools import partial
+
 import mujoco.batch
 
 from subtick.arm.links import load_model
-from subtick.arm.plant import Indices, Plant, apply_servos, take_pose
-from subtick.arm.servo import LANES
+from subtick.arm.plant import Plant, apply_servos, take_pose
+from subtick.arm.servo import LANES, follow_links
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Records
 from subtick.jit import kernel
@@ -19,42 +21,59 @@ class MujocoPlant(Plant):
         super().__init__(arms, dt)
         model = load_model()
         model.opt.timestep = dt / self.substeps
-        self.batch = mujoco.batch.Batch(model, arms, nthread=0 if arms >= _THREADED_FROM else 1)
-        self._state = [self.batch.bind(name) for name in ("qpos", "qvel", "qfrc_applied")]
-        self._payload = self.batch.expand("body_mass")[:, model.body("payload").id]
-
-    def place(self, arms: Indices, servos: Records, angle: Floats, payload: Floats) -> Floats:
-        self.batch.expand("dof_damping")[arms] = servos["damping"]
-        self.batch.expand("dof_armature")[arms] = servos["rotor_inertia"]
-        self.batch.qpos[arms], self.batch.qvel[arms] = angle, 0
-        return super().place(arms, servos, angle, payload)
+        payload = model.body("payload").id
+        if arms == 1:  # a batch costs half as much again for each call
+            data = mujoco.MjData(model)
+            self._step = partial(mujoco.mj_step, model, data)
+            own = data.qpos, data.qvel, data.qfrc_applied, model.dof_armature, model.body_mass
+            angle, speed, torque, armature, mass = (each[None] for each in own)
+        else:
+            batch = mujoco.batch.Batch(model, arms, nthread=0 if arms >= _THREADED_FROM else 1)
+            self._step = batch.step
+            angle, speed, torque = map(batch.bind, ("qpos", "qvel", "qfrc_applied"))
+            armature, mass = map(batch.expand, ("dof_armature", "body_mass"))
+        self._arrays, self._payload = (angle, speed, torque, armature), mass[:, payload]
 
     def advance(self) -> None:
-        angle, speed, torque = self._state
         self._payload[:] = self.blocks["payload"].ravel()[: self.arms]
+        arguments = self.blocks, *self._arrays, self.dt, self.substeps
         for substep in range(self.substeps):
-            _servo_torques(self.blocks, torque, substep, self.dt / self.substeps)
-            self.batch.step()
-            _take_state(self.blocks, angle, speed)
-        self.blocks["count"] += 1
+            _exchange(*arguments, substep)
+            self._step()
+        _exchange(*arguments, self.substeps)
 
 
 @kernel
-def _servo_torques(blocks: Records, torque: Floats, substep: int, h: float) -> None:
-    for block in blocks:
-        take_pose(block)
-        apply_servos(block, substep, h)
-    for arm in range(len(torque)):
-        for j in range(JOINTS):
-            torque[arm, j] = blocks[arm // LANES].torque[j, arm % LANES]
-
-
-@kernel
-def _take_state(blocks: Records, angle: Floats, speed: Floats) -> None:
-    for arm in range(len(angle)):
-        block, i = blocks[arm // LANES], arm % LANES
-        for j in range(JOINTS):
-            block.angle[j, i], block.speed[j, i] = angle[arm, j], speed[arm, j]
+def _exchange(
+    blocks: Records,
+    angle: Floats,
+    speed: Floats,
+    torque: Floats,
+    armature: Floats,
+    dt: float,
+    substeps: int,
+    substep: int,
+) -> None:
+    """Take MuJoCo's state after the last substep, and give it the next one's input."""
+    for number, b in enumerate(blocks):
+        first = number * LANES
+        lanes = min(LANES, len(angle) - first)
+        if substep:
+            for i in range(lanes):
+                for j in range(JOINTS):
+                    b.angle[j, i] = angle[first + i, j] - b.zero[j, i]
+                    b.speed[j, i] = speed[first + i, j]
+            follow_links(b, dt / substeps)
+        if substep == substeps:
+            b.count += 1
+            continue
+        take_pose(b)
+        apply_servos(b, substep, dt / substeps)
+        for i in range(lanes):
+            for j in range(JOINTS):
+                angle[first + i, j] = b.angle[j, i] + b.zero[j, i]
+                speed[first + i, j] = b.speed[j, i]
+                torque[first + i, j], armature[first + i, j] = b.torque[j, i], b.armature[j, i]
 
 
 ENGINES: dict[str, type[Plant]] = {"mujoco": MujocoPlant, "fast": Plant}

@@ -1,23 +1,23 @@
 """Episodes: the arm, the path and the surroundings, all drawn before the first step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from subtick.arm.servo import plain_servos
+from subtick.arm.timing import preview_rows
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Records
 from subtick.envs.draws import Draws
-from subtick.envs.paths import FAMILIES, draw_paths
+from subtick.envs.paths import FAMILIES, IN_TURN, draw_paths
 
 LEAD_IN_S = 0.5  # on the first target, unscored
 PATH_S = 6.0
-RECORDED = -1  # the family of a path that was not drawn
+RECORDED = -1  # the family of a path that is none of FAMILIES
 _OVERRUN_S = 0.6  # of path beyond the end, for the last previews
 
-# Times count from the start of the path. All zeros is a quiet world and an exact encoder.
+# Times count from the start of the path. All zeros is a quiet world, and actions that are the path.
 WORLD = np.dtype(
     [
         ("key", np.uint64),  # seeds the noise of each step
@@ -28,13 +28,18 @@ WORLD = np.dtype(
         ("push", float, JOINTS),  # N·m
         ("push_from", float),  # s
         ("push_until", float),  # s
-        ("repeats", float),  # share of reads that return the previous one
-        ("read_noise", float),  # rad each way
-        ("mesh_pitch", float, JOINTS),  # 1/rad, of the two ripples below
-        ("cogging", float, JOINTS),  # N·m
-        ("roughness", float, JOINTS),  # share of the friction
+        ("dropped_reads", float),  # share of reads that return the previous one
+        # How the actions that the controller is sent depart from the path.
+        ("action_noise", float),  # rad, the standard deviation of each row
+        ("action_tick", float),  # rad, to which they are rounded
+        ("chunk_s", float),  # after which a new chunk replaces the last
+        ("chunk_lag", float),  # s by which a chunk starts behind the path
+        ("chunk_spread", float),  # rad, the standard deviation of a chunk's offset
     ]
 )
+
+# From times (n,) in s, angles and speeds (n, 5), to torques (n, 5) in N·m.
+Disturbance = Callable[[Floats, Floats, Floats], Floats]
 
 
 @dataclass
@@ -43,13 +48,15 @@ class Episodes:
 
     dt: float  # s
     steps: int  # of the longest, with the lead-in
-    nominal: Records  # (n, 5) CONSTANTS
-    servos: Records  # (n, 5) SERVO
+    nominal: Records  # (n, 5) SERVO
+    servos: Records  # (n, 5) SERVO, the truth
     world: Records  # (n,) WORLD
     family: NDArray[np.int64]  # (n,) index into FAMILIES, or RECORDED
     targets: Floats  # (n, rows, 5) rad; row k is the target k steps in, and the last is held
     start_error: Floats  # (n, 5) rad
     lengths: NDArray[np.int64]  # (n,) steps that count; only recorded paths differ in length
+    preview_s: float | None = None  # None: all that a controller can use
+    disturbance: Disturbance | None = None
 
     def __len__(self) -> int:
         return len(self.world)
@@ -58,6 +65,14 @@ class Episodes:
     def lead_in(self) -> int:
         """The number of unscored steps."""
         return round(LEAD_IN_S / self.dt)
+
+    @property
+    def rows(self) -> int:
+        """Of target in a preview."""
+        full = preview_rows(self.dt, self.nominal["dead_time"].max())
+        return (
+            full if self.preview_s is None else min(full, 1 + int(self.preview_s / self.dt + 1e-9))
+        )
 
     @property
     def time(self) -> Floats:
@@ -74,16 +89,21 @@ class Episodes:
         family = np.full(len(paths), RECORDED)
         return replace(self, steps=int(rows - 1), family=family, targets=targets, lengths=lengths)
 
+    def take_family(self, draws: Draws, name: str) -> None:
+        """Give every episode a path of this family."""
+        self.family[:] = list(FAMILIES).index(name)
+        self.targets[:] = self.targets[:, :1] + FAMILIES[name](draws, self.time)
+
 
 def plain_episodes(draws: Draws, nominal: Records, dt: float, path_s: float = PATH_S) -> Episodes:
-    """Episodes on arms that are just as `nominal`, with the path families in turn."""
+    """Episodes on arms that are just `nominal`, with the path families in turn."""
     steps = round(LEAD_IN_S / dt) + round(path_s / dt)
     nominal = np.broadcast_to(nominal, (len(draws), JOINTS)).copy()
     world = np.zeros(len(draws), WORLD)
     world["key"] = draws.keys
     targets = np.empty((len(draws), steps + round(_OVERRUN_S / dt), JOINTS))
-    family, start_error = draws.turn % len(FAMILIES), draws.within("start", 0.005)
-    servos, lengths = plain_servos(nominal), np.full(len(draws), steps)
+    family, start_error = draws.turn % IN_TURN, draws.within("start", 0.005)
+    servos, lengths = nominal.copy(), np.full(len(draws), steps)
     episodes = Episodes(dt, steps, nominal, servos, world, family, targets, start_error, lengths)
     targets[:] = draws.within("pose", 0.7)[:, None] + draw_paths(draws, family, episodes.time)
     return episodes

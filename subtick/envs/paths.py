@@ -1,4 +1,4 @@
-"""The four families of target paths.
+"""The families of target paths.
 
 A family maps times (n, rows) in s to offsets (n, rows, 5) in rad from the episode's pose. Offsets
 are zero until time 0, and do not depend on the control rate.
@@ -11,6 +11,10 @@ from scipy.special import ndtr
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats
 from subtick.envs.draws import Draws
+
+# Of a hand's strokes, and of its corrections: how long they last, and their top speed in rad/s.
+_HAND_S = (0.45, 2.4), (0.1, 0.3)
+_HAND_SPEED = (0.12, 3.2), (0.02, 0.7)
 
 
 def _quintic(progress: Floats) -> Floats:
@@ -66,10 +70,38 @@ def policy(draws: Draws, time: Floats) -> Floats:
         (after - speed, (chunk_s - since) / blur_s),
     ):
         path += change * blur_s * (np.exp(-z * z / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
-    return path - path[:, :1]
+    return _within_reach(path - path[:, :1])
 
 
-FAMILIES = {"hold": hold, "reach": reach, "multisine": multisine, "policy": policy}
+def _within_reach(offset: Floats) -> Floats:
+    """Bend a random walk that has strayed over 2 rad, so that it stays within 2.5."""
+    stray = np.maximum(np.abs(offset) - 2, 0)
+    return offset - np.sign(offset) * (stray - 0.5 * np.sin(2 * stray))
+
+
+def hand(draws: Draws, time: Floats) -> Floats:
+    """A hand on a leader arm: overlapping strokes, a few of them fast, and small corrections.
+
+    Speeds, accelerations and how long they last match those in Ghosty2003/Techin517.
+    """
+    count, offset = 3 * (int(time.max()) + 2), np.zeros((*time.shape, JOINTS))
+    shape = count, JOINTS
+    starts = (np.arange(count)[:, None] + draws.uniform("stroke start", 0, 1, shape)) / 3
+    stroke = draws.chance("stroke", 0.3, shape)
+    lasts = np.where(stroke, *(draws.log_uniform("stroke time", *s, shape) for s in _HAND_S))
+    speed = np.where(stroke, *(draws.log_uniform("stroke speed", *s, shape) for s in _HAND_SPEED))
+    sizes, pull = np.minimum(speed * lasts / 1.875, 1.2), draws.within("stroke way", 0.4, shape)
+    place = np.zeros((len(draws), JOINTS))
+    for k in range(count):
+        move = np.copysign(sizes[:, k], pull[:, k] - place)  # back toward the pose, if far from it
+        place += move
+        progress = (time[..., None] - starts[:, None, k]) / lasts[:, None, k]
+        offset += move[:, None] * _quintic(progress)
+    return offset
+
+
+FAMILIES = {"hold": hold, "reach": reach, "multisine": multisine, "policy": policy, "hand": hand}
+IN_TURN = 4  # the first families, which episodes take in turn
 
 
 def draw_paths(draws: Draws, family: NDArray[np.int64], time: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from subtick.envs.gym import fresh_seed
-from subtick.envs.task import Observation, Task
+from subtick.envs.task import Observation, Task, View
 from subtick.errors import InputError
 
 
@@ -26,38 +26,30 @@ class TrackVecEnv(VecEnv):
 
     def reset(self) -> Observation:
         # SB3 offers seed + i to env i, so neighbouring seeds would share all their arms but one.
-        seed = self._seeds[0]
-        if seed is None and self.task.started:
-            self.task.next_episode(np.arange(self.num_envs))
-        else:
-            self.task.start(fresh_seed(np.random.default_rng()) if seed is None else seed)
+        seed, arms = self._seeds[0], np.arange(self.num_envs)
+        if seed is not None or not self.task.started:
+            self.task.seed(arms, fresh_seed(np.random.default_rng()) if seed is None else seed)
         self._reset_seeds()
-        self.reset_infos = self._infos()
-        return self.task.observe()
+        self.task.next_episode(arms)
+        view = self.task.view()
+        self.reset_infos = _infos(view)
+        return view.observation
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        reward = self.task.step(self._actions).astype(np.float32)
-        observation, over, infos = self.task.observe(), self.task.over, self._infos()
-        if over.any():
+        self.task.step(self._actions)
+        view = self.task.view()
+        observation, infos = view.observation, _infos(view)
+        if view.over.any():
             for arm, info in enumerate(infos):
                 info["terminal_observation"] = {
                     name: observation[name][arm] for name in observation
                 }
                 info["TimeLimit.truncated"] = True
-            self.task.next_episode(np.arange(self.num_envs))
-            observation, self.reset_infos = self.task.observe(), self._infos()
-        return observation, reward, over, infos
-
-    def _infos(self) -> list[dict[str, Any]]:
-        return [
-            {"true_angle": angle, "scored": scored, "TimeLimit.truncated": False}
-            for angle, scored in zip(
-                self.task.sim.angle.copy(), self.task.scored.tolist(), strict=True
-            )
-        ]
+            observation = self.reset()
+        return observation, view.reward.astype(np.float32), view.over, infos
 
     def close(self) -> None:
         pass
@@ -73,3 +65,10 @@ class TrackVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+def _infos(view: View) -> list[dict[str, Any]]:
+    return [
+        {"true_angle": angle, "scored": scored, "TimeLimit.truncated": False}
+        for angle, scored in zip(view.true_angle, view.scored.tolist(), strict=True)
+    ]

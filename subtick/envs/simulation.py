@@ -2,66 +2,110 @@
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from subtick.arm.plant import Indices, send
+from subtick.arm.parameters import MAX_READ_DELAY_S, resolution
+from subtick.arm.plant import advance_block, feel_gears, send
 from subtick.arm.servo import LANES
+from subtick.arm.timing import whole_steps
 from subtick.arm.units import GOAL_REACH, JOINTS, MAX_ARMS, TICK, to_ticks
-from subtick.arrays import Floats, Records, Ticks
-from subtick.envs.draws import unit
+from subtick.arrays import Block, Floats, Indices, Records, Ticks, World
+from subtick.envs.actions import preview
+from subtick.envs.draws import mix, normal, unit
 from subtick.envs.engines import ENGINES
 from subtick.envs.episodes import Episodes
-from subtick.errors import look_up, require_within
+from subtick.errors import InputError, look_up, require_within
 from subtick.jit import inline, kernel
 
 _GRASP_S = 0.2  # for a payload's weight to come on or off
+_PER_EPISODE = ("nominal", "servos", "world", "family", "targets", "start_error")
 
 # Where each use of noise finds its numbers among those of one step.
-_LATENESS, _READ_NOISE, _REPEAT, _NOISES = 0, JOINTS, 2 * JOINTS, 2 * JOINTS + 1
+_LATENESS, _READ_NOISE, _DROP, _NOISES = 0, JOINTS, 2 * JOINTS, 2 * JOINTS + 1
+
+Arm = Any  # one ARM record
+ARM = np.dtype(
+    [
+        ("steps_done", np.int64),
+        ("goal", np.int64, JOINTS),  # ticks, as the servos last got it
+        ("reading", float, JOINTS),  # ticks; whole ones, unless the encoder has over 12 bits
+        ("angle", float, JOINTS),  # rad, true
+        ("speed", float, JOINTS),  # rad/s, true
+        ("disturbance", float, JOINTS),  # N·m
+        ("resolution", float, JOINTS),  # rad
+        ("plain_sensor", np.int64),  # whether it is free of delay, eccentricity and noise
+    ]
+)
 
 
 class Simulation:
     """One arm for each episode. Its arrays are overwritten by every step."""
 
     def __init__(self, episodes: Episodes, engine: str = "fast") -> None:
-        arms = len(episodes)
+        arms, dt = len(episodes), episodes.dt
         require_within("the number of arms", arms, 1, MAX_ARMS)
-        self.episodes = copy.deepcopy(episodes)
-        self.plant = look_up(ENGINES, engine, "engine")(arms, episodes.dt)
-        self.steps_done = np.zeros(arms, np.int64)
-        self.reading = np.zeros((arms, JOINTS), np.int64)  # ticks
-        self.goal = np.zeros((arms, JOINTS), np.int64)  # ticks, as the servos last got it
-        self.angle = np.zeros((arms, JOINTS))  # rad, true
-        self.speed = np.zeros((arms, JOINTS))  # rad/s, true
+        own = {field: copy.copy(getattr(episodes, field)) for field in _PER_EPISODE}
+        self.episodes = replace(episodes, **own)
+        self.plant = look_up(ENGINES, engine, "engine")(arms, dt)
+        self.fused = engine == "fast"  # one pass over the arms' memory does the whole step
+        self.state = np.zeros(arms, ARM)
+        self._history = np.zeros((arms, JOINTS, 2 + whole_steps(MAX_READ_DELAY_S, dt)))  # encoders
         self._lead_in = episodes.lead_in
         self.restart(np.arange(arms), episodes)
 
+    steps_done = property(lambda self: self.state["steps_done"])
+    goal = property(lambda self: self.state["goal"])
+    reading = property(lambda self: self.state["reading"])
+    angle = property(lambda self: self.state["angle"])
+    speed = property(lambda self: self.state["speed"])
+
     def restart(self, arms: Indices, episodes: Episodes) -> None:
         """Begin new `episodes`, one on each of `arms`."""
-        for field in ("nominal", "servos", "world", "family", "targets", "start_error"):
+        for field in _PER_EPISODE:
             getattr(self.episodes, field)[arms] = getattr(episodes, field)
-        angle = episodes.targets[:, 0] + episodes.start_error
+        servos, angle = episodes.servos, episodes.targets[:, 0] + episodes.start_error
         payload = _payloads(episodes.world, -self._lead_in * episodes.dt)
-        self.goal[arms] = to_ticks(self.plant.place(arms, episodes.servos, angle, payload))
-        self.angle[arms], self.speed[arms], self.reading[arms] = angle, 0, to_ticks(angle)
-        self.steps_done[arms] = 0
+        state = np.zeros(len(arms), ARM)
+        state["goal"] = to_ticks(self.plant.place(arms, servos, angle, payload))
+        state["resolution"] = resolution(servos)
+        state["plain_sensor"] = ~(servos["delay"] + servos["eccentricity"] + servos["noise"]).any(1)
+        self.state[arms] = state
+        _first_readings(self.plant.blocks, self.episodes.world, self.state, self._history, arms)
 
-    def preview(self, rows: int) -> Floats:
-        """The target now and in the steps to come, (arms, rows, 5) in rad."""
-        return _preview(self.episodes.targets, self.steps_done, rows)
+    def preview(self, rows: int | None = None) -> Floats:
+        """The actions for now and the steps to come, (arms, rows, 5) in rad."""
+        episodes = self.episodes
+        known = episodes.world, episodes.targets, self.steps_done, episodes.dt
+        return preview(*known, rows or episodes.rows)
 
     def step(self, goal: Ticks) -> None:
         """Send `goal` (arms, 5), kept within reach of the reading, and advance one period."""
-        blocks, world, dt = self.plant.blocks, self.episodes.world, self.plant.dt
-        _act(blocks, world, self.steps_done, self._lead_in, dt, goal, self.reading, self.goal)
-        self.plant.advance()
-        _sense(blocks, world, self.steps_done, self.angle, self.speed, self.reading)
+        plant = self.plant
+        if self.episodes.disturbance:
+            self._disturb()
+        known = plant.blocks, self.episodes.world, self.state, self._history, plant.dt
+        _step(*known, self._lead_in, goal, True, plant.substeps * self.fused, self.fused)
+        if not self.fused:
+            plant.advance()
+            _step(*known, self._lead_in, goal, False, 0, True)
+
+    def _disturb(self) -> None:
+        assert self.episodes.disturbance
+        time = (self.steps_done - self._lead_in + 0.5) * self.plant.dt
+        torque = np.asarray(self.episodes.disturbance(time, self.angle.copy(), self.speed.copy()))
+        if torque.shape not in ((), (JOINTS,), self.angle.shape) or not np.isfinite(torque).all():
+            raise InputError(
+                f"disturbance(time, angle, speed) must give finite torques of shape "
+                f"{self.angle.shape}; got shape {torque.shape}"
+            )
+        self.state["disturbance"] = torque
 
 
 @inline
-def _payload(world: Any, time: float) -> float:
+def _payload(world: World, time: float) -> float:
     held = min((time - world.pick_up) / _GRASP_S, 1 - (time - world.put_down) / _GRASP_S)
     return world.payload * min(max(held, 0.0), 1.0)
 
@@ -75,66 +119,73 @@ def _payloads(worlds: Records, time: float) -> Floats:
 
 
 @inline
-def _noise(world: Any, step: int, index: int) -> float:
-    """Uniform in ±1."""
-    return 2 * unit(world.key, -2 - step * _NOISES - index) - 1  # named draws take indices ≥ 0
+def _index(step: int, use: int) -> int:
+    return -2 - step * _NOISES - use  # named draws take indices ≥ 0
+
+
+@inline
+def _act(b: Block, i: int, world: World, arm: Arm, wanted: Ticks, time: float, dt: float) -> None:
+    b.payload[i] = _payload(world, time)
+    for j in range(JOINTS):
+        here = round(arm.reading[j])
+        arm.goal[j] = min(max(wanted[j], here - GOAL_REACH), here + GOAL_REACH)
+        lateness = world.lateness * (2 * unit(world.key, _index(arm.steps_done, _LATENESS + j)) - 1)
+        send(b, j, i, arm.goal[j] * TICK, lateness, dt)
+        pushed = world.push_from <= time < world.push_until
+        b.push[j, i] = world.push[j] * pushed + arm.disturbance[j]
+        feel_gears(b, j, i, dt)
+
+
+@inline
+def _sense(b: Block, i: int, world: World, arm: Arm, history: Floats, dt: float) -> None:
+    step = arm.steps_done - 1
+    dropped = step >= 0 and abs(2 * unit(world.key, _index(step, _DROP)) - 1) < world.dropped_reads
+    for j in range(JOINTS):
+        arm.angle[j], arm.speed[j], seen = b.angle[j, i], b.speed[j, i], b.encoder[j, i]
+        if not arm.plain_sensor:
+            for age in range(history.shape[1] - 1, 0, -1):
+                history[j, age] = history[j, age - 1]
+            history[j, 0] = seen
+            age, share = int(b.delay[j, i] / dt), b.delay[j, i] / dt % 1
+            seen = history[j, age] + share * (history[j, age + 1] - history[j, age])
+            seen += b.eccentricity[j, i] * math.sin(seen + math.tau * unit(world.key, j))
+            seen += b.noise[j, i] * normal(mix(world.key, _index(step, _READ_NOISE + j)), 0)
+        if not dropped:
+            arm.reading[j] = np.rint(seen / arm.resolution[j]) * (arm.resolution[j] / TICK)
 
 
 @kernel
-def _act(
+def _first_readings(
+    blocks: Records, worlds: Records, state: Records, history: Floats, arms: Indices
+) -> None:
+    for arm in arms:
+        b, i = blocks[arm // LANES], arm % LANES
+        for j in range(JOINTS):
+            history[arm, j] = b.encoder[j, i]
+        _sense(b, i, worlds[arm], state[arm], history[arm], 1.0)
+
+
+@kernel
+def _step(
     blocks: Records,
     worlds: Records,
-    steps_done: Ticks,
-    lead_in: int,
+    state: Records,
+    history: Floats,
     dt: float,
+    lead_in: int,
     wanted: Ticks,
-    reading: Ticks,
-    goal: Ticks,
+    act: bool,
+    substeps: int,
+    sense: bool,
 ) -> None:
-    for arm in range(len(worlds)):
-        block, i, world, step = blocks[arm // LANES], arm % LANES, worlds[arm], steps_done[arm]
-        time = (step - lead_in + 0.5) * dt
-        block.payload[i] = _payload(world, time)
-        for j in range(JOINTS):
-            offset = min(max(wanted[arm, j] - reading[arm, j], -GOAL_REACH), GOAL_REACH)
-            goal[arm, j] = reading[arm, j] + offset
-            lateness = world.lateness * _noise(world, step, _LATENESS + j)
-            send(block, j, i, goal[arm, j] * TICK, lateness, dt)
-            block.push[j, i] = world.push[j] * (world.push_from <= time < world.push_until)
-            if world.mesh_pitch[j]:
-                mesh = world.mesh_pitch[j] * (block.angle[j, i] + block.speed[j, i] * dt / 2)
-                block.push[j, i] += world.cogging[j] * math.sin(mesh)
-                block.roughness[j, i] = world.roughness[j] * math.sin(0.62 * mesh)
-
-
-@kernel
-def _sense(
-    blocks: Records,
-    worlds: Records,
-    steps_done: Ticks,
-    angle: Floats,
-    speed: Floats,
-    reading: Ticks,
-) -> None:
-    for arm in range(len(worlds)):
-        block, i, world, step = blocks[arm // LANES], arm % LANES, worlds[arm], steps_done[arm]
-        repeated = abs(_noise(world, step, _REPEAT)) < world.repeats
-        for j in range(JOINTS):
-            angle[arm, j], speed[arm, j] = block.angle[j, i], block.speed[j, i]
-            play = block.play[j, i]
-            seen = min(max(block.encoder[j, i], angle[arm, j] - play), angle[arm, j] + play)
-            seen += world.read_noise * _noise(world, step, _READ_NOISE + j)
-            if not repeated:
-                reading[arm, j] = np.rint(seen / TICK)
-        steps_done[arm] += 1
-
-
-@kernel
-def _preview(targets: Floats, steps_done: Ticks, rows: int) -> Floats:
-    preview = np.empty((len(targets), rows, JOINTS))
-    for arm in range(len(targets)):
-        for ahead in range(rows):
-            row = min(steps_done[arm] + ahead, targets.shape[1] - 1)
-            for j in range(JOINTS):
-                preview[arm, ahead, j] = targets[arm, row, j]
-    return preview
+    """Send the goals, run the compiled engine, and read the encoders; or some of the three."""
+    for number, b in enumerate(blocks):
+        arms = range(number * LANES, min((number + 1) * LANES, len(state)))
+        for n in arms if act else range(0):
+            time = (state[n].steps_done - lead_in + 0.5) * dt
+            _act(b, n % LANES, worlds[n], state[n], wanted[n], time, dt)
+        if substeps:
+            advance_block(b, dt, substeps)
+        for n in arms if sense else range(0):
+            state[n].steps_done += 1
+            _sense(b, n % LANES, worlds[n], state[n], history[n], dt)

@@ -1,116 +1,111 @@
-"""The suites: what the controller is told, and how the true arm departs from it."""
+"""Suites: what the controller is told, and how the true arm and its targets depart from it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import difflib
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
-from subtick.arm.constants import ConstantsSource, as_records, load_constants
-from subtick.arm.plant import MAX_SUBSTEP_S
+from subtick.arm.constants import BUILT_IN, ConstantsSource, as_records, load_constants
+from subtick.arm.parameters import NO_STOP, PARAMETERS, allowed_range
 from subtick.arm.timing import period
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats
+from subtick.envs import variations as vary
 from subtick.envs.draws import Draws
-from subtick.envs.episodes import PATH_S, Episodes, plain_episodes
+from subtick.envs.episodes import PATH_S, RECORDED, Disturbance, Episodes, plain_episodes
 from subtick.envs.paths import FAMILIES
-from subtick.errors import look_up
+from subtick.errors import InputError, look_up, require_within
+from subtick.files import check_version, lower_keys, read_toml
+from subtick.plugins import handed, import_function
 
-Variation = Callable[[Episodes, Draws], None]  # changes the episodes in place
+FORMAT_VERSION = 1
 
+Factor = float | Sequence[float]  # a value, or the two ends of a range
+PathFamily = Callable[[Floats, np.random.Generator], Floats]
 
-def study_cases(episodes: Episodes, draws: Draws) -> None:
-    """The six arms of Cornier's study, in turn. His kp of 22.12 and 12.31 stand against 13.64."""
-    case = draws.turn // len(FAMILIES) % 6
-    servos, world = episodes.servos, episodes.world
-    servos["kp"][case == 1] *= 22.12 / 13.64
-    servos["kp"][case == 2] *= 12.31 / 13.64
-    servos["dry"][case == 3] *= 2.5
-    servos["damping"][case == 3] *= 1.5
-    world["payload"] = np.select([case == 4, case == 5], [0.15, 0.2])
-    world["pick_up"], world["put_down"] = -1e9, 1e9
-
-
-def _gains_off(episodes: Episodes, kp: Floats, damping: Floats) -> None:
-    episodes.servos["kp"] = episodes.nominal["kp"] * (1 + kp)
-    episodes.servos["damping"] = episodes.nominal["damping"] * (1 + damping)
-
-
-def drift(episodes: Episodes, draws: Draws) -> None:
-    """Every constant is a little off, and friction has a form that the controller is not told."""
-    servos = episodes.servos
-    _gains_off(episodes, draws.within("kp", 0.15), draws.within("damping", 0.15))
-    servos["dry"] *= 1 + draws.within("dry", 0.5)
-    servos["band"] *= 1 + draws.within("band", 0.25)
-    servos["dead_time"] = np.maximum(servos["dead_time"] + draws.within("dead time", 0.005), 0)
-    servos["stiction"] += draws.uniform("stiction", 0, 0.5)
-    servos["load_share"] += draws.uniform("load share", 0, 0.25)
-    servos["sigma"] = draws.log_uniform("sigma", 100, 1500)
-    episodes.world["lateness"] = 0.003
+_LOAD = (vary.drift, vary.payload(0, 0.2))
+_LEROBOT = (vary.real_spread, vary.payload(0, 0.2))
+_BASES: dict[str, tuple[str, tuple[vary.Variation, ...]]] = {
+    "lerobot": ("lerobot", _LEROBOT),
+    "teleop": ("lerobot", (*_LEROBOT, vary.teleoperated)),
+    "chunks": ("lerobot", (*_LEROBOT, vary.chunked)),
+    "nominal": ("study", ()),
+    "study": ("study", (vary.study_cases,)),
+    "drift": ("so101", (vary.drift,)),
+    "load": ("so101", _LOAD),
+    "sticky": ("sticky", (*_LOAD, vary.load_share_either_way)),
+    "unseen": ("so101", (vary.drift, vary.payload(0.3, 0.4), vary.far_off)),
+    "heldout": ("so101", (*_LOAD, vary.held_out_effects)),
+}
+# The factors beside the servo's parameters: range, unit and meaning.
+OTHER_FACTORS = {
+    "payload": (0, 2, "kg", "picked up and put down as in `load`"),
+    "preview": (0, 3600, "s", "of the target; one value for all episodes"),
+    "dropped_reads": (0, 0.9, "", "share of reads that give the last reading again"),
+    "action_noise": (0, 0.1, "rad", "standard deviation of each row that the controller is sent"),
+}
 
 
-def payload(lightest: float, heaviest: float) -> Variation:
-    """A mass in kg that the gripper picks up and later puts down."""
-
-    def vary(episodes: Episodes, draws: Draws) -> None:
-        world = episodes.world
-        world["payload"] = draws.uniform("payload", lightest, heaviest, ())
-        world["pick_up"] = draws.uniform("pick up", -1.3, 4, ())
-        world["put_down"] = world["pick_up"] + draws.uniform("carry", 1.5, 6.7, ())
-
-    return vary
-
-
-def load_share_either_way(episodes: Episodes, draws: Draws) -> None:
-    share = episodes.nominal["load_share"] + draws.within("load share", 0.15)
-    episodes.servos["load_share"] = np.maximum(share, 0)
-
-
-def far_off(episodes: Episodes, draws: Draws) -> None:
-    """Gains beyond what training may draw, a push on one joint, and repeated readings."""
-
-    def off(name: str) -> Floats:
-        return draws.uniform(f"far {name}", 0.25, 0.35) * np.sign(draws.within(name, 1))
-
-    _gains_off(episodes, off("kp"), off("damping"))
-    world = episodes.world
-    pushed = draws.uniform("pushed joint", 0, JOINTS, (1,)).astype(int) == np.arange(JOINTS)
-    world["push"] = 0.3 * pushed * np.sign(draws.within("push", 1))
-    world["push_from"] = draws.uniform("push from", 0, PATH_S - 0.3, ())
-    world["push_until"] = world["push_from"] + 0.3
-    world["repeats"] = 0.01
-
-
-def held_out_effects(episodes: Episodes, draws: Draws) -> None:
-    """Three effects that no training episode has, to measure transfer."""
-    episodes.servos["motor_lag"] = draws.uniform("motor lag", 0.002, 0.008)
-    episodes.servos["play"] = draws.uniform("play", 0, 0.0005)
-    episodes.servos["droop"] = draws.uniform("droop", 0.01, 0.05, (1,))
-
-
-def keep_movable(episodes: Episodes) -> None:
-    """Friction that grows as fast as the motor's torque would lock a joint for good.
-
-    Draws around a fitted arm can get there; those around the built-in constants cannot.
-    """
-    servos = episodes.servos
-    most = np.maximum(
-        1.5 / (1 + servos["stiction"]),
-        episodes.nominal["load_share"] * (servos["stiction"] <= episodes.nominal["stiction"]),
-    )
-    servos["load_share"] = np.minimum(servos["load_share"], most)
-
-
-def _keep_integrable(episodes: Episodes) -> None:
-    """A stiff friction spring on a fitted arm's light rotor would ring at the substep's rate."""
-    servos, h = episodes.servos, MAX_SUBSTEP_S
-    stiffest = 2 * (servos["rotor_inertia"] + h * servos["damping"]) / h**2
-    servos["sigma"] = np.minimum(servos["sigma"], np.maximum(stiffest, episodes.nominal["sigma"]))
-
-
-@dataclass(frozen=True)
 class Suite:
-    constants: str  # what the controller is told, unless the user names other constants
-    variations: tuple[Variation, ...] = ()
+    """A built-in suite, with any of its factors fixed or drawn from a range.
+
+    Args:
+        base: the built-in suite to start from.
+        name: its name in tables; by default, the base and what differs from it.
+        constants: what the controller is told, in place of the base's.
+        path: a built-in family's name, or `path(time, rng)`, which maps times (rows,) in s to
+            offsets (rows, 5) in rad from the episode's pose. Times are zero in the lead-in.
+        disturbance: `disturbance(time, angle, speed)`, which gives torques (arms, 5) in N·m for
+            the coming step, from times (arms,) in s and the true state (arms, 5).
+        factors: any servo parameter, `payload`, `preview`, `dropped_reads` or `action_noise`. A
+            pair is a range, drawn evenly for each episode and joint. They change the true arm,
+            and the controller is told only of `bits`.
+    """
+
+    def __init__(
+        self,
+        base: str = "lerobot",
+        name: str | None = None,
+        constants: ConstantsSource | None = None,
+        path: str | PathFamily | None = None,
+        disturbance: Disturbance | None = None,
+        **factors: Factor,
+    ) -> None:
+        usual, self._variations = look_up(_BASES, base, "suite")
+        self.base, self.path, self.disturbance = base, path, disturbance
+        self.factors = {key: _ends(key, value) for key, value in factors.items()}
+        self._own_constants, self.constants = constants, constants or usual
+        if isinstance(path, str):
+            look_up(FAMILIES, path, "path family")
+        load_constants(self.constants)
+        changes = [
+            f"{key}={'..'.join(f'{e:g}' for e in sorted(set(ends)))}"
+            for key, ends in self.factors.items()
+        ]
+        changes += [getattr(each, "__name__", str(each)) for each in (path, disturbance) if each]
+        self.name = name or " ".join([base, *changes])
+
+    def __repr__(self) -> str:
+        return f"Suite({self.name!r})"
+
+    def varied(self, **factors: Factor) -> "Suite":
+        """The same suite under the same name, with these factors as well."""
+        parts = self.base, self.name, self._own_constants, self.path, self.disturbance
+        return Suite(*parts, **cast(Any, self.factors | factors))
+
+    def nominal(self, constants: ConstantsSource | None = None) -> ConstantsSource:
+        """What a controller is told: `constants` or the suite's own, with the encoder's bits.
+
+        A fit's joint stops are left out, since a drawn path may lie beyond them.
+        """
+        constants = constants or self.constants
+        changes = {"low_stop": -NO_STOP, "high_stop": NO_STOP}
+        changes |= {"bits": self.factors["bits"][0]} if "bits" in self.factors else {}
+        told = tuple(joint.model_copy(update=changes) for joint in load_constants(constants))
+        return constants if told == load_constants(constants) else told
 
     def draw(
         self,
@@ -119,25 +114,91 @@ class Suite:
         constants: ConstantsSource | None = None,
         path_s: float = PATH_S,
     ) -> Episodes:
-        nominal = as_records(load_constants(constants or self.constants))
+        """One episode for each of `draws`, around `constants` if they are given."""
+        nominal = as_records(self.nominal(constants))
         episodes = plain_episodes(draws, nominal, period(rate_hz), path_s)
-        for vary in self.variations:
-            vary(episodes, draws)
-        keep_movable(episodes)
-        _keep_integrable(episodes)
+        for variation in self._variations:
+            variation(episodes, draws)
+        vary.keep_movable(episodes)
+        vary.keep_integrable(episodes)
+        for name, (low, high) in self.factors.items():
+            if name == "payload":
+                vary.payload(low, high)(episodes, draws)
+            elif name == "preview":
+                episodes.preview_s = low
+            elif name in OTHER_FACTORS:
+                episodes.world[name] = draws.uniform(f"factor {name}", low, high, ())
+            else:
+                episodes.servos[name] = draws.uniform(f"factor {name}", low, high)
+        if isinstance(self.path, str):
+            episodes.take_family(draws, self.path)
+        elif self.path:
+            _take_own_paths(episodes, draws, self.path)
+        episodes.disturbance = self.disturbance
         return episodes
 
 
-SUITES = {
-    "nominal": Suite("study"),
-    "study": Suite("study", (study_cases,)),
-    "drift": Suite("so101", (drift,)),
-    "load": Suite("so101", (drift, payload(0, 0.2))),
-    "sticky": Suite("sticky", (drift, payload(0, 0.2), load_share_either_way)),
-    "unseen": Suite("so101", (drift, payload(0.3, 0.4), far_off)),
-    "heldout": Suite("so101", (drift, payload(0, 0.2), held_out_effects)),
-}
+SUITES = {name: Suite(name) for name in _BASES}
+SuiteSource = str | Path | Suite
 
 
-def get_suite(name: str) -> Suite:
-    return look_up(SUITES, name, "suite")
+def get_suite(source: SuiteSource) -> Suite:
+    """The suite itself, or that of a built-in name or a TOML file."""
+    if isinstance(known := handed(source) or source, Suite):
+        return known
+    assert not isinstance(source, Suite)
+    if source in SUITES or not (Path(source).is_file() or Path(source).suffix):
+        return look_up(SUITES, str(source), "suite")
+    file = Path(source)
+    values = lower_keys(read_toml(file), file)
+    check_version(file, values.pop("version", FORMAT_VERSION), FORMAT_VERSION)
+    try:
+        for key in ("base", "name", "constants", "path", "disturbance"):
+            if not isinstance(values.get(key, ""), str):
+                raise InputError(f"{key} must be text in quotes, got {values[key]!r}")
+        if values.get("constants", "lerobot") not in BUILT_IN:
+            values["constants"] = str(file.parent / values["constants"])
+        if ":" in values.get("path", ""):
+            values["path"] = import_function(values["path"], file.parent)
+        if "disturbance" in values:
+            values["disturbance"] = import_function(values["disturbance"], file.parent)
+        return Suite(**{"name": file.stem} | values)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+
+def _ends(name: str, value: Any) -> tuple[float, float]:
+    """A factor's lowest and highest value, checked."""
+    if name not in PARAMETERS and name not in OTHER_FACTORS:
+        known = [*OTHER_FACTORS, *PARAMETERS]
+        close = difflib.get_close_matches(name, known) or known
+        raise InputError(f"unknown factor {name!r}; choose from {', '.join(close)}")
+    ends = np.atleast_1d(np.asarray(value, object)).tolist()
+    numbers = all(isinstance(each, int | float | np.number) for each in ends)
+    if not numbers or len(ends) not in (1, 2) or ends[0] > ends[-1]:
+        raise InputError(f"{name} must be a number, or a range as [lowest, highest]; got {value!r}")
+    bounds = OTHER_FACTORS[name][:2] if name in OTHER_FACTORS else allowed_range(name)
+    for end in ends:
+        require_within(name, end, *bounds)
+    if name in ("bits", "preview") and ends[0] != ends[-1]:
+        raise InputError(f"{name} takes one value, as the controller is made for it; got {value!r}")
+    if name == "bits" and ends[0] != math.floor(ends[0]):
+        raise InputError(f"bits must be a whole number, got {value!r}")
+    return float(ends[0]), float(ends[-1])
+
+
+def _take_own_paths(episodes: Episodes, draws: Draws, path: PathFamily) -> None:
+    time = np.maximum(episodes.time[0], 0)
+    for targets, key in zip(episodes.targets, draws.keys, strict=True):
+        offsets = np.asarray(path(time, np.random.default_rng(key)), float)
+        if offsets.shape != (len(time), JOINTS) or not np.isfinite(offsets).all():
+            raise InputError(
+                f"path(time, rng) must give finite offsets of shape {(len(time), JOINTS)} for "
+                f"{len(time)} times; got shape {offsets.shape}"
+            )
+        targets[:] = targets[0] + offsets
+    episodes.family[:] = RECORDED
+
+
+def factor_unit(name: str) -> str:
+    return OTHER_FACTORS[name][2] if name in OTHER_FACTORS else str(PARAMETERS[name].title)

@@ -6,7 +6,6 @@ from stable_baselines3.common.env_checker import check_env as check_sb3
 
 import subtick
 from subtick.arm.units import TICK
-from subtick.eval.bench import Bench, run_bench
 
 ID = "subtick:SO101Track-v0"
 STILL = np.zeros(5, np.float32)
@@ -59,7 +58,7 @@ def test_a_reference_policy_scores_as_in_the_benchmark(name):
     for _ in range(195):
         observation, _, _, _, info = envs.step(policy(observation))
         errors += list((info["true_angle"] - observation["target"][:, 0])[info["scored"]])
-    scores = run_bench(Bench([name], ["load"], episodes=8, engine="fast")).entries[0].scores
+    scores = subtick.evaluate(name, "load", 8, engine="fast").entries[0].scores
     assert np.sqrt(np.mean(np.square(errors))) * 1e3 == pytest.approx(scores.rms_mrad)
 
 
@@ -78,3 +77,40 @@ def test_a_bad_action_names_the_cause(action, cause):
     env.reset(seed=0)
     with pytest.raises(ValueError, match=cause):
         env.step(action)
+
+
+def test_reset_refuses_options_that_it_does_not_know():
+    for env in gym.make(ID, engine="fast"), gym.make_vec(ID, 2, engine="fast"):
+        with pytest.raises(ValueError, match="suite"):
+            env.reset(options={"suite": "drift"})
+
+
+def test_a_reset_mask_holds_beside_a_seed_and_a_seed_may_be_none():
+    envs = gym.make_vec(ID, 2, engine="fast")
+    before = envs.reset(seed=[5, None])[0]["target"]
+    after = envs.reset(seed=9, options={"reset_mask": np.array([False, True])})[0]["target"]
+    assert (before == after).all(axis=(1, 2)).tolist() == [True, False]
+    assert np.array_equal(before[0], gym.make(ID, engine="fast").reset(seed=5)[0]["target"])
+
+
+@pytest.mark.parametrize("steps", [50, 600])
+def test_max_episode_steps_sets_the_length(steps):
+    one, many = (
+        make(ID, engine="fast", max_episode_steps=steps) for make in (gym.make, gym.make_vec)
+    )
+    for env, action in (one, STILL), (many, STILL[None]):
+        env.reset(seed=2)
+        ends = [np.any(env.step(action)[3]) for _ in range(steps)]
+        assert ends == [False] * (steps - 1) + [True]
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
+def test_each_autoreset_mode_is_gymnasiums(mode):
+    how = {"num_envs": 2, "engine": "fast", "max_episode_steps": 4}
+    ours = gym.make_vec(ID, autoreset_mode=mode, **how)
+    theirs = gym.make_vec(
+        ID, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **how
+    )
+    ours.reset(seed=[4, 5]), theirs.reset(seed=[4, 5])
+    for _ in range(10):
+        np.testing.assert_equal(*(env.step(np.tile(STILL, (2, 1)))[:4] for env in (ours, theirs)))

@@ -1,9 +1,10 @@
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import subtick
 from subtick.envs.draws import Draws
@@ -58,8 +59,17 @@ def test_evaluate_policy_gives_a_controller_the_benchmarks_errors():
 
     draws = Draws.of("validation", 7, np.arange(8) % 4, np.arange(8) // 4)
     rollout = run_episodes(
-        subtick.make_controller("mpca"), get_suite("load").draw(draws, 30), "fast"
+        subtick.make_controller("mpca", "so101"), get_suite("load").draw(draws, 30), "fast"
     )
     squares = np.mean((1e3 * (rollout.angle - rollout.target)[1:]) ** 2, axis=-1)
     np.testing.assert_allclose(returns, -np.sqrt(squares + 1).sum(axis=0), rtol=1e-4)
     assert lengths == [STEPS] * 8
+
+
+def test_a_reference_policy_sees_through_vec_normalize():
+    returns = []
+    for wrap in (lambda env: env, VecNormalize):
+        env = wrap(VecMonitor(TrackVecEnv(4)))
+        env.seed(7)
+        returns.append(evaluate_policy(subtick.make_policy("mpca", env), env, 4)[0])
+    assert returns[1] == pytest.approx(returns[0], rel=0.05)
