@@ -1,44 +1,46 @@
 """Names to controllers: an alias, `PLANNER`, or `PLANNER+OBSERVER`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from subtick.arm.constants import Constants, ConstantsSource, as_records, load_constants
+from subtick.arm.constants import DEFAULT, ConstantsSource, as_records
 from subtick.arm.timing import period
+from subtick.arrays import Records
 from subtick.baselines import OBSERVERS, PLANNERS
-from subtick.baselines.planners.direct import Direct
-from subtick.baselines.planners.mpc import Mpc
 from subtick.baselines.tuning import REPLAY, Tuned, shipped_settings
 from subtick.control.controller import Controller
 from subtick.control.model import JointModel
-from subtick.control.observer import Estimate, Observer
+from subtick.control.observer import Observer
 from subtick.control.planner import Planner
 from subtick.control.policy import ReferencePolicy
 from subtick.control.settings import Values
 from subtick.errors import InputError
 from subtick.plugins import import_class, is_class_name
 
-__all__ = ["Estimate", "Observer", "Planner", "make_controller", "make_policy"]
+if TYPE_CHECKING:
+    from subtick.learned.checkpoint import Checkpoint
 
 SHIPPED_NETWORKS = ("gru", "hybrid")  # observers whose weights ship with the package
 ALIASES = {"mpca": "mpc+kalman", "adapt": "inv+kalman", "learned": "mpc+hybrid"}
 _OWN_OBSERVER = {"solve": "w_hat", "mpc": "w_hat"}  # of a planner named alone; others take raw
 
+SettingsFiles = Sequence[str | Path]
+
 
 def make_controller(
     name: str,
-    constants: ConstantsSource = "so101",
+    constants: ConstantsSource = DEFAULT,
     rate_hz: float = 30,
-    settings: Sequence[str | Path] | str | Path = (),
+    settings: SettingsFiles | str | Path = (),
 ) -> Controller:
     """The controller of this name, for an arm with these servo constants.
 
     Args:
         name: `mpca`, `adapt`, `learned`, a planner, or `PLANNER+OBSERVER`. Either half may be
             `module:Class`, and the observer may be a checkpoint or the folder of a training run.
-        constants: `study`, `so101`, `sticky`, or a TOML file such as `subtick fit` writes.
+        constants: `lerobot`, `study`, `so101`, `sticky`, or a file such as `subtick fit` writes.
         rate_hz: how often `step` will be called.
         settings: files from `subtick tune`. One that was tuned for this controller takes the
             place of the shipped settings.
@@ -46,43 +48,72 @@ def make_controller(
     if isinstance(settings, str | Path):
         settings = [settings]
         check_settings([name], settings)
-    return _assemble(find_planner(split_name(name)[0]), name, constants, rate_hz, settings)
-
-
-def make_replayer(
-    observer: str, constants: ConstantsSource, rate_hz: float, settings: Sequence[str] = ()
-) -> Controller:
-    """A controller that only observes, with the settings that were tuned on logs."""
-    return _assemble(Direct, f"{REPLAY}+{observer}", constants, rate_hz, settings)
-
-
-def _assemble(
-    planner_class: type[Planner],
-    name: str,
-    constants: ConstantsSource,
-    rate_hz: float,
-    settings: Sequence[str | Path],
-) -> Controller:
-    dt, constants, observer = period(rate_hz), load_constants(constants), split_name(name)[1]
-    planner_values, observer_values = settings_for(name, constants, rate_hz, settings)
-    make_observer: Callable[[JointModel], Observer]
-    if observer_class := find_classical_observer(observer):
-        make_observer = partial(observer_class, settings=observer_values)
-    else:
-        from subtick.learned.checkpoint import Checkpoint  # torch is slow to import
-
-        checkpoint = Checkpoint.find(observer)
-        make_observer = checkpoint.observer(rate_hz)
-        if planner_class is Mpc:
-            planner_values = checkpoint.design.planner_settings
-    make_planner = partial(planner_class, settings=planner_values)
-    return Controller(make_planner, make_observer, as_records(constants), dt)
+    controller = Recipe.of(name, settings).controller(as_records(constants), period(rate_hz))
+    controller.warm_up()
+    return controller
 
 
 def make_policy(name: str, env: Any) -> ReferencePolicy:
-    """The controller of this name as a policy for `env`, told the env's constants and rate."""
+    """The controller of this name as a policy for `env`, told the env's constants and rate.
+
+    Call it with an observation, and call its `reset()` when an episode starts. It also has
+    Stable-Baselines3's `predict`, and undoes a `VecNormalize` around the env.
+    """
     task = env.unwrapped.task if hasattr(env.unwrapped, "task") else env.get_attr("task")[0]
-    return ReferencePolicy(make_controller(name, task.constants, task.rate_hz))
+    controller = make_controller(name, task.constants, task.rate_hz)
+    return ReferencePolicy(controller, getattr(env, "unnormalize_obs", None))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A planner and an observer by name, with settings that were chosen for them, if any."""
+
+    names: tuple[str, str]
+    planner: type[Planner]
+    observer: "type[Observer] | Checkpoint"
+    chosen: tuple[Values, Values] | None = None
+
+    @classmethod
+    def of(
+        cls, name: str, files: SettingsFiles = (), observer: type[Observer] | None = None
+    ) -> "Recipe":
+        """`observer` stands in for the class that the name gives."""
+        names = split_name(name)
+        tunings = [each for each in map(Tuned.read, map(Path, files)) if each.names == names]
+        chosen = (tunings[0].planner_settings, tunings[0].observer_settings) if tunings else None
+        planner = find_planner("direct" if names[0] == REPLAY else names[0])
+        return cls(names, planner, observer or find_observer(names[1]), chosen)
+
+    def settings(self, constants: Records, dt: float) -> tuple[Values, Values]:
+        """The chosen ones; else a network's own under `mpc`; else the nearest shipped tuning."""
+        if self.chosen:
+            return self.chosen
+        planner = REPLAY if self.names[0] == REPLAY else _tuned_as(self.planner, PLANNERS)
+        if isinstance(self.observer, type):
+            return shipped_settings(planner, _tuned_as(self.observer, OBSERVERS), constants, 1 / dt)
+        if planner == "mpc":
+            return self.observer.design.planner_settings_for(constants), {}
+        return shipped_settings(planner, "ekf", constants, 1 / dt)[0], {}
+
+    def controller(self, constants: Records, dt: float) -> Controller:
+        if isinstance(self.observer, type):
+            return Controller(self._make_planner, self._make_observer, constants, dt)
+        design, network = self.observer.design, self.observer.quickest
+        return design.controller(network, constants, dt, self._make_planner)
+
+    def _make_planner(self, model: JointModel) -> Planner:
+        return self.planner(model, self.settings(model.constants, model.dt)[0])
+
+    def _make_observer(self, model: JointModel) -> Observer:
+        assert isinstance(self.observer, type)
+        return self.observer(model, self.settings(model.constants, model.dt)[1])
+
+
+def _tuned_as(part: Any, registry: dict[str, Any]) -> str:
+    """The name of the nearest built-in class that `part` inherits its settings from."""
+    names = {built_in: name for name, built_in in registry.items()}
+    kin = (names[base] for base in part.__mro__ if base in names and base.Settings is part.Settings)
+    return next(kin, "")
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -91,22 +122,11 @@ def split_name(name: str) -> tuple[str, str]:
     return planner, observer if plus else _OWN_OBSERVER.get(planner, "raw")
 
 
-def settings_for(
-    name: str, constants: Constants, rate_hz: float, files: Sequence[str | Path] = ()
-) -> tuple[Values, Values]:
-    """The planner's and the observer's settings: from one of `files`, else the shipped ones."""
-    for file in files:
-        tuned = Tuned.read(Path(file))
-        if (tuned.planner, tuned.observer) == split_name(name):
-            return tuned.planner_settings, tuned.observer_settings
-    return shipped_settings(*split_name(name), constants, rate_hz)
-
-
-def check_settings(names: Sequence[str], files: Sequence[str | Path]) -> None:
+def check_settings(names: Sequence[str], files: SettingsFiles) -> None:
     """Refuse a settings file that none of the controllers `names` would use."""
     for file in files:
         tuned = Tuned.read(Path(file))
-        if (tuned.planner, tuned.observer) not in map(split_name, names):
+        if tuned.names not in map(split_name, names):
             raise InputError(
                 f"{file} was tuned for {tuned.planner}+{tuned.observer}, "
                 f"which is not among {', '.join(names)}"
@@ -125,17 +145,17 @@ def find_planner(name: str) -> type[Planner]:
     return found
 
 
-def find_classical_observer(name: str) -> type[Observer] | None:
-    """The observer's class, or None if the name stands for a network."""
-    if name in OBSERVERS:
-        return OBSERVERS[name]
-    if is_class_name(name):
-        found = import_class(name)
-        return found if issubclass(found, Observer) else None
+def find_observer(name: str) -> "type[Observer] | Checkpoint":
+    """A classical observer's class, or a network's checkpoint."""
+    found = import_class(name) if is_class_name(name) else OBSERVERS.get(name)
+    if found and issubclass(found, Observer):
+        return found
     if name == "oracle":
         raise InputError("the oracle is handed the truth, so only `subtick bench` can run it")
-    if name in SHIPPED_NETWORKS or "@" in name or (name and Path(name).exists()):
-        return None
+    if found or name in SHIPPED_NETWORKS or "@" in name or (name and Path(name).exists()):
+        from subtick.learned.checkpoint import Checkpoint  # torch is slow to import
+
+        return Checkpoint.find(name)
     raise InputError(
         f"unknown observer {name!r}; choose from {', '.join([*OBSERVERS, *SHIPPED_NETWORKS])}, "
         "or give module:Class or the path of a checkpoint that exists"

@@ -1,8 +1,9 @@
 """The classical planners and observers, by name. Every other list of them is made from these."""
 
-from subtick.baselines.observers.alphabeta import AlphaBeta, WHat
 from subtick.baselines.observers.ekf import Ekf
+from subtick.baselines.observers.fixed_gain import AlphaBeta, Eso, WHat
 from subtick.baselines.observers.kalman import Kalman
+from subtick.baselines.observers.particle import Particle
 from subtick.baselines.observers.raw import Raw
 from subtick.baselines.planners.direct import Direct
 from subtick.baselines.planners.fitted import Fitted
@@ -25,6 +26,8 @@ OBSERVERS: dict[str, type[Observer]] = {
     "raw": Raw,
     "alphabeta": AlphaBeta,
     "w_hat": WHat,
+    "eso": Eso,
     "kalman": Kalman,
     "ekf": Ekf,
+    "particle": Particle,
 }

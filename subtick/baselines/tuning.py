@@ -7,14 +7,19 @@ import numpy as np
 import tomlkit
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
-from subtick.arm.constants import Constants, as_records, load_constants
+from subtick.arm.constants import Constants, as_records
+from subtick.arrays import Records
 from subtick.control.settings import Values
 from subtick.errors import explain
 from subtick.files import check_version, read_toml, write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).with_name("tuned")
 REPLAY = "replay"  # stands for the planner where an observer was tuned on logs
+
+
+# The difference in each constant that clearly calls for other settings.
+_CLEAR = {"dead_time": 0.03, "band": 0.012, "load_share": 0.6, "d_gain": 8, "bits": 0.3}
 
 
 class Tuned(BaseModel):
@@ -38,22 +43,35 @@ class Tuned(BaseModel):
         tables = read_toml(path)
         check_version(path, tables.get("version"), FORMAT_VERSION)
         try:
-            return cls.model_validate(tables)
+            tuned = cls.model_validate(tables)
         except ValidationError as error:
             raise explain(path, error) from error
+        if tuned.version == 1:
+            tuned.observer_settings = from_version_1(tuned.observer, tuned.observer_settings)
+        return tuned
 
     def as_toml(self) -> str:
-        return tomlkit.dumps(self.model_dump(mode="json", exclude_none=True))
+        return tomlkit.dumps(
+            {"version": FORMAT_VERSION} | self.model_dump(mode="json", exclude_defaults=True)
+        )
 
     def write(self, path: Path) -> None:
         write_whole(path, self.as_toml())
 
-    def distance(self, constants: Constants, rate_hz: float) -> float:
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.planner, self.observer
+
+    def distance(self, constants: Records, rate_hz: float) -> float:
         """How unlike an arm and a rate are to those tuned for; about 1 for a clear difference."""
-        ours, theirs = as_records(load_constants(self.constants)), as_records(constants)
-        clear = {"dead_time": 0.03, "band": 0.012, "load_share": 0.6}
-        apart = sum(np.abs(ours[name] - theirs[name]).mean() / clear[name] for name in clear)
+        ours = as_records(self.constants)
+        apart = sum(np.abs(ours[name] - constants[name]).mean() / _CLEAR[name] for name in _CLEAR)
         return float(apart + 3 * abs(np.log(rate_hz / self.rate_hz)))
+
+
+def from_version_1(observer: str, settings: Values) -> Values:
+    """The `ekf` of version 1 learnt none of the constants that it learns today."""
+    return settings | dict.fromkeys(("backlash", "softness", "gain") * (observer == "ekf"), 0.0)
 
 
 @functools.cache
@@ -62,20 +80,20 @@ def _shipped() -> list[Tuned]:
 
 
 def shipped_settings(
-    planner: str, observer: str, constants: Constants, rate_hz: float
+    planner: str, observer: str, constants: Records, rate_hz: float
 ) -> tuple[Values, Values]:
     """The settings of a planner and an observer, from the nearest tuning of that pair.
 
-    Failing that, each half takes those that it has beside `kalman` or `mpc`, and else its defaults.
+    Failing that, each half takes those that it has in a simpler pair, and else its defaults.
     """
 
     def nearest(*pairs: tuple[str, str]) -> Tuned | None:
         for pair in pairs:
-            if tunings := [each for each in _shipped() if (each.planner, each.observer) == pair]:
+            if tunings := [each for each in _shipped() if each.names == pair]:
                 return min(tunings, key=lambda tuned: tuned.distance(constants, rate_hz))
         return None
 
-    for_planner = nearest((planner, observer), (planner, "kalman"))
+    for_planner = nearest((planner, observer), (planner, "kalman"), (planner, "w_hat"))
     for_observer = nearest((planner, observer), ("mpc", observer))
     return (
         for_planner.planner_settings if for_planner else {},

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from subtick.arm.parameters import resolution
 from subtick.arm.units import GOAL_REACH, JOINTS, MAX_ARMS, TICK
 from subtick.arrays import Floats, Mask, Records, Ticks
 from subtick.control.guard import ReadingGuard
-from subtick.control.inputs import as_targets, as_ticks
+from subtick.control.inputs import as_targets, as_ticks, check_start
 from subtick.control.model import JointModel
 from subtick.control.observer import Estimate, Observer
 from subtick.control.planner import Planner
@@ -18,7 +20,7 @@ from subtick.jit import kernel
 
 
 class Controller:
-    """Turns readings and targets into goals, for one arm or a batch.
+    """Turns readings and targets into goals, for one arm or a batch. See `make_controller`.
 
     After a step, `estimate`, `observer`, `planner` and `model` are open to inspection.
     """
@@ -27,6 +29,7 @@ class Controller:
     observer: Observer
     planner: Planner
     estimate: Estimate
+    wanted: Floats  # (arms, 5) rad, the planner's goal before it is rounded and kept within reach
 
     def __init__(
         self,
@@ -34,9 +37,10 @@ class Controller:
         make_observer: Callable[[JointModel], Observer],
         constants: Records,
         dt: float,
+        make_model: Callable[[Records, int, float], JointModel] = JointModel,
     ) -> None:
-        """`constants` are `CONSTANTS` records, (5,) for all arms or (arms, 5)."""
-        self._make_planner, self._make_observer = make_planner, make_observer
+        """`constants` are `SERVO` records, (5,) for all arms or (arms, 5)."""
+        self._makers = make_planner, make_observer, make_model
         self.constants, self.dt = constants, dt
         self.arms = 0  # until the first step
 
@@ -59,7 +63,7 @@ class Controller:
         """The goal to send now, in ticks, shaped like `reading`.
 
         Args:
-            reading: ticks, (5,) or (arms, 5); None for a dropped read.
+            reading: signed ticks, (5,) or (arms, 5); None for a dropped read.
             target: rad, (n, 5) or (arms, n, 5). Row 0 is now, and each row is one step later.
             applied: the goal that was really sent in the last step, if it was not ours.
         """
@@ -68,23 +72,27 @@ class Controller:
         if self.arms and arms != self.arms:
             raise InputError(f"expected {self.arms} arms, got {arms}; call reset() to change that")
         if reading is not None:
-            reading = as_ticks("a reading", reading, arms, single)
+            reading = as_ticks("a reading", reading, arms, single, min(self._steps[0], 1.0))
         elif not self.arms or self._fresh.any():
             raise InputError("the first step after a reset needs a reading, got None")
         if applied is not None:
             applied = as_ticks("an applied goal", applied, arms, single)
 
         if not self.arms:
+            assert reading is not None
+            check_start(reading, np.ones(arms, bool))
             self._build(arms)
-        self.observe(reading, targets, (self._goal if applied is None else applied) * TICK)
-        wanted = np.ascontiguousarray(self.planner.plan(self.estimate), np.float64)
+        sent = (self._goal if applied is None else applied) * TICK
+        self.model.overruled = sent - self._goal * TICK
+        self.observe(reading, targets, sent)
+        wanted = self.wanted = np.array(self.planner.plan(self.estimate), np.float64, order="C")
         if wanted.shape != (arms, JOINTS):
             raise InputError(f"expected the planner's goal as {(arms, JOINTS)}, got {wanted.shape}")
         if not _limit(wanted, self.guard.angle, self.guard.seen, self.estimate.angle, self._goal):
             raise NotFiniteError("the planner's goal holds a NaN or an infinity")
         return self._goal[0].copy() if single else self._goal.copy()
 
-    def observe(self, reading: Ticks | None, targets: Floats, sent: Floats) -> Estimate:
+    def observe(self, reading: Floats | None, targets: Floats, sent: Floats) -> Estimate:
         """The first half of `step`, on checked arrays with the arms' axis; `sent` is in rad."""
         if not self.arms:
             self._build(len(targets))
@@ -92,47 +100,44 @@ class Controller:
         model.remember(sent)
         if reading is None:
             guard.miss()
-        starting = reading is not None and guard.screen(reading, fresh)
-        if starting:
+        elif guard.screen(reading, fresh):
+            check_start(reading, fresh)
             model.start(fresh, guard.angle, targets)
-        model.follow(targets)
-        if starting:
-            self.observer.reset(fresh, guard.angle)
+            self.observer.start(fresh, guard.angle)
             self.planner.reset(fresh)
-            fresh[:] = False
-        self.estimate = self._complete(self.observer.observe(guard.angle, guard.seen))
+            model.overruled[fresh], fresh[:] = 0, False
+        model.follow(targets)
+        self.estimate = self.observer.update(guard.angle, guard.seen)
         return self.estimate
+
+    def warm_up(self) -> None:
+        """Load or compile all that a step will call, so that the first one is as quick as any."""
+        rest = np.zeros((len(self.constants) if self.constants.ndim == 2 else 1, JOINTS))
+        self.reset()
+        for reading in (rest, None, rest):
+            self.step(reading, rest[:, None], rest)
+        self.reset()
+
+    def remade(self, constants: Records, dt: float) -> "Controller":
+        """The same controller, for other constants or another rate."""
+        make_planner, make_observer, make_model = self._makers
+        return Controller(make_planner, make_observer, constants, dt, make_model)
+
+    @cached_property
+    def _steps(self) -> tuple[float, float]:
+        """The finest and the coarsest step of the encoders, in ticks."""
+        steps = resolution(self.constants) / TICK
+        return float(steps.min()), float(steps.max())
 
     def _build(self, arms: int) -> None:
         require_within("the number of arms", arms, 1, MAX_ARMS)
-        self.model = JointModel(self.constants, arms, self.dt)
-        self.observer, self.planner = (
-            self._make_observer(self.model),
-            self._make_planner(self.model),
-        )
-        self.guard = ReadingGuard(arms, self.dt)
+        make_planner, make_observer, make_model = self._makers
+        self.model = model = make_model(self.constants, arms, self.dt)
+        self.observer, self.planner = make_observer(model), make_planner(model)
+        model.state = self.observer.state
+        self.guard = ReadingGuard(arms, self.dt, self._steps[1])
         self._fresh, self._goal = np.ones(arms, bool), np.zeros((arms, JOINTS), np.int64)
         self.arms = arms
-
-    def _complete(self, estimate: Estimate) -> Estimate:
-        """Check an observer's work, since kernels do not, and spread a level w over the steps."""
-        angle, speed, w = (np.ascontiguousarray(part, np.float64) for part in estimate)
-        each = self.arms, JOINTS
-        if w.shape == each:
-            w = np.repeat(w[..., None], self.model.steps, axis=-1)
-        if (angle.shape, speed.shape, w.shape) != (each, each, (*each, self.model.steps)):
-            raise InputError(
-                f"expected an estimate of shapes {each}, {each} and {(*each, self.model.steps)}, "
-                f"got {angle.shape}, {speed.shape} and {w.shape}"
-            )
-        if not _finite(angle, speed, w):
-            raise NotFiniteError("the observer's estimate holds a NaN or an infinity")
-        return Estimate(angle, speed, w)
-
-
-@kernel
-def _finite(angle: Floats, speed: Floats, w: Floats) -> bool:
-    return math.isfinite(angle.sum() + speed.sum() + w.sum())
 
 
 @kernel

@@ -1,14 +1,13 @@
 """The course: the target's motion in each step ahead, and the torques that it calls for."""
 
-from typing import Any
-
 import numpy as np
 
-from subtick.arm.dynamics import cos_and_sin, five, holding_torques, link_torques
+from subtick.arm.dynamics import cos_and_sin, five, holding_torques, link_torques, mass_row
 from subtick.arm.links import GRAVITY
-from subtick.arm.servo import clip, friction_limit
+from subtick.arm.servo import clip, friction_limit, gear_load
 from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Records
+from subtick.arrays import CourseStep, Floats, Joint, Records
+from subtick.control.dynamics import discretise
 from subtick.jit import inline, kernel
 
 _CREEP = 0.005  # rad/s; below this the target gives friction no clear direction
@@ -25,7 +24,7 @@ COURSE = np.dtype(
         ("sag", float),
         ("payload_sag", float),  # per kg in the gripper
         ("friction", float),
-        ("load", float),  # −sag − friction − what the other joints' motion takes
+        ("load", float),  # −sag − what the other joints' motion takes
         ("effort", float),  # what the motor must give to stay on the target
     ]
 )
@@ -39,52 +38,54 @@ def side(effort: float) -> float:
 
 
 @inline
-def error_shapes(step: Any) -> tuple[float, float, float, float, float]:
+def error_shapes(step: CourseStep) -> tuple[float, float, float, float, float]:
     """The w in this step for one unit too much of lag, friction, inertia, band and stiction."""
     return -step.speed, -step.direction, -step.accel, -side(step.effort), -step.sticking
 
 
 @kernel
 def fill_course(joints: Records, path: Floats, now: int, dt: float, course: Records) -> None:
-    """Fill `course` from `path` (arms, 5, rows) in rad, whose row `now` is the present target."""
+    """Fill one arm's `course` and inertia from `path` (5, rows) in rad, at row `now`."""
     middle, speed, accel = np.empty((3, JOINTS))
-    for arm in range(len(joints)):
-        for k in range(-1, course.shape[2] - 1):
-            row = now + k
-            for j in range(JOINTS):
-                step, start, end = course[arm, j, k], path[arm, j, row], path[arm, j, row + 1]
-                bend = path[arm, j, row + 2] - end - start + path[arm, j, row - 1]
-                middle[j], speed[j], accel[j] = (
-                    (start + end) / 2,
-                    (end - start) / dt,
-                    bend / (2 * dt**2),
-                )
-                step.target, step.speed, step.accel = start, speed[j], accel[j]
-            cos, sin = cos_and_sin(middle)
-            bare, laden = holding_torques(cos, sin, 0.0), holding_torques(cos, sin, 1.0)
-            links = link_torques(cos, sin, five(speed), five(accel), 0.0, GRAVITY)
-            for j in range(JOINTS):
-                _demand(
-                    joints[arm, j], course[arm, j, k], links[j], bare[j], laden[j] - bare[j], dt
-                )
+    for j in range(JOINTS):
+        middle[j] = path[j, now] + joints[j].zero
+    cos, sin = cos_and_sin(middle)
+    for j in range(JOINTS):
+        joint = joints[j]
+        joint.inertia = (joint.rotor_inertia + mass_row(j, cos, sin, 0.0)[j]) / joint.stiffness
+        discretise(joint)
+    for k in range(-1, course.shape[1] - 1):
+        row = now + k
         for j in range(JOINTS):
-            course[arm, j, -1].load += joints[arm, j].extra_load
+            step, start, end = course[j, k], path[j, row], path[j, row + 1]
+            middle[j], speed[j] = (start + end) / 2 + joints[j].zero, (end - start) / dt
+            accel[j] = (path[j, row + 2] - end - start + path[j, row - 1]) / (2 * dt**2)
+            step.target, step.speed, step.accel = start, speed[j], accel[j]
+        cos, sin = cos_and_sin(middle)
+        bare, laden = holding_torques(cos, sin, 0.0), holding_torques(cos, sin, 1.0)
+        links = link_torques(cos, sin, five(speed), five(accel), 0.0, GRAVITY)
+        for j in range(JOINTS):
+            _demand(joints[j], course[j, k], links[j], bare[j], laden[j] - bare[j], dt)
 
 
 @inline
-def _demand(joint: Any, step: Any, links: float, gravity: float, per_kg: float, dt: float) -> None:
+def _demand(
+    joint: Joint, step: CourseStep, links: float, gravity: float, per_kg: float, dt: float
+) -> None:
     """Fill in the torques of `step`, given those in N·m that move the links and that hold them."""
     # A step in which the target turns round has friction each way for part of the time.
     step.direction = clip(step.speed / (_CREEP + abs(step.accel) * dt / 2), 1.0)
-    moving = links + joint.damping * step.speed + joint.rotor_inertia * step.accel
+    links, gravity = links + joint.extra_weight * gravity, gravity * (1 + joint.extra_weight)
+    moving = links + joint.rotor_inertia * step.accel
+    motor = moving + joint.damping * step.speed
     friction, slip = 0.0, step.speed / joint.stribeck_speed
     step.sticking = step.direction / (1 + slip * slip)
     # Friction grows with the motor's torque, which includes friction.
     for _ in range(4 if joint.load_share else 1):
-        friction = step.direction * friction_limit(
-            joint.dry, joint.load_share, joint.stiction, moving + friction, gravity, slip
-        )
-    step.sag, step.payload_sag = gravity / joint.kp, per_kg / joint.kp
-    step.friction, step.effort = friction / joint.kp, (moving + friction) / joint.kp
-    step.effort += step.speed * abs(step.speed) / (2 * joint.max_accel)  # its setpoint trails so
-    step.load = joint.lag * step.speed + joint.inertia * step.accel - step.effort
+        load = gear_load(joint.motor_share, motor + friction, gravity)
+        friction = friction_limit(joint.dry, joint.load_share, joint.stiction, load, slip)
+        friction *= step.direction
+    per_nm = 1 / joint.stiffness
+    step.sag, step.payload_sag, step.friction = gravity * per_nm, per_kg * per_nm, friction * per_nm
+    step.effort = (motor + friction) * per_nm
+    step.load = joint.inertia * step.accel - moving * per_nm

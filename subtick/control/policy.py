@@ -1,12 +1,12 @@
 """Any controller as a policy that acts on the env's observations."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from subtick.arm.units import ACTION_RANGE, TICK, to_ticks
+from subtick.arm.units import ACTION_RANGE, TICK
 from subtick.arrays import Floats, Mask, Ticks
 from subtick.control.controller import Controller
 
@@ -14,17 +14,24 @@ from subtick.control.controller import Controller
 class ReferencePolicy:
     """Call it with an observation of one env or of a vector env; `predict` is SB3's way in."""
 
-    def __init__(self, controller: Controller) -> None:
-        self.controller = controller
+    def __init__(self, controller: Controller, restore: Callable[[Any], Any] | None = None) -> None:
+        """`restore` turns an observation back into the env's own, if a wrapper has changed it."""
+        self.controller, self._restore = controller, restore
 
     def reset(self, mask: Mask | None = None) -> None:
         """Call when an episode starts: for every arm, or those where `mask` is true."""
         self.controller.reset(mask)
 
     def __call__(self, observation: Mapping[str, Floats]) -> NDArray[np.float32]:
-        reading, target = to_ticks(observation["reading"]), observation["target"]
-        goal = self.controller.step(reading, target, applied=to_ticks(observation["goal"]))
-        return to_action(goal, target)
+        observation = self._restore(observation) if self._restore else observation
+        return to_action(self.goal(observation), observation["target"])
+
+    def goal(self, observation: Mapping[str, Floats]) -> Ticks:
+        """The controller's step on the env's own observation."""
+        reading, applied = (np.divide(observation[name], TICK) for name in ("reading", "goal"))
+        # Division, or a wrapper's single precision, leaves them a little off the finest grid.
+        reading, applied = np.rint(reading * 16) / 16, np.rint(applied)
+        return self.controller.step(reading, observation["target"], applied)
 
     def predict(
         self,

@@ -18,11 +18,20 @@ class NoSettings(NamedTuple):
     pass
 
 
-def ranges(settings: type) -> dict[str, Range]:
-    hints = get_type_hints(settings, include_extras=True)
-    return {
-        name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")
-    }
+def ranges(settings: Any) -> dict[str, Range]:
+    """Each setting's `Range`. One without lies within a factor of 10 of its default, or of 1."""
+    hints, found = get_type_hints(settings, include_extras=True), {}
+    for name in settings._fields:
+        default = settings._field_defaults[name]
+        size = 10 * abs(default) or 1
+        found[name] = (
+            Range(default / 10, size) if default > 0 else Range(-size, size * (default == 0))
+        )
+        stated = (
+            each for each in getattr(hints[name], "__metadata__", ()) if isinstance(each, Range)
+        )
+        found[name] = next(stated, found[name])
+    return found
 
 
 def fill(settings: Any, values: Values | None) -> Any:

@@ -1,5 +1,8 @@
 """One contract for every controller, in ordinary use and under abuse."""
 
+import functools
+import pickle
+
 import numpy as np
 import pytest
 
@@ -7,9 +10,11 @@ from subtick import InputError, make_controller
 from subtick.arm.units import GOAL_REACH, TICK
 from subtick.envs.draws import Draws
 from subtick.envs.simulation import Simulation
-from subtick.envs.suites import SUITES
+from subtick.envs.suites import SUITES, Suite
+from subtick.eval.metrics import Scores
+from subtick.eval.rollout import run_episodes
 
-FEEDBACK = ["pi", "solve", "mpc", "adapt", "mpca", "mpc+ekf", "mpc+gru", "learned"]
+FEEDBACK = ["pi", "solve", "mpc", "adapt", "mpca", "mpc+ekf", "mpc+eso", "mpc+gru", "learned"]
 READING, TARGET = np.zeros(5, int), np.zeros((13, 5))
 
 
@@ -19,7 +24,7 @@ def drift(arms=8, path_s=6):
 
 def fly(name, episodes, meddle=lambda k, sim: sim.reading):
     """Errors and goals in rad, (steps, arms, 5); `meddle` gives each step's reading."""
-    controller, sim, errors, goals = make_controller(name), Simulation(episodes), [], []
+    controller, sim, errors, goals = make_controller(name, "so101"), Simulation(episodes), [], []
     for k in range(episodes.steps):
         goal = controller.step(meddle(k, sim), sim.preview(13), sim.goal)
         assert goal.dtype.kind == "i"
@@ -29,18 +34,23 @@ def fly(name, episodes, meddle=lambda k, sim: sim.reading):
     return np.array(errors), np.array(goals)
 
 
+@functools.cache
+def undisturbed(name, path_s=6):
+    return fly(name, drift(path_s=path_s))
+
+
 def rms(values):
     return np.sqrt(np.mean(values**2))
 
 
 def assert_recovers(name, episodes, at, meddle=lambda k, sim: sim.reading):
     """A second after step `at`, the error is within a few ticks of an undisturbed run's."""
-    usual = fly(name, drift(path_s=(episodes.steps - 15) / 30))[0]
+    usual = undisturbed(name, (episodes.steps - 15) / 30)[0]
     errors = fly(name, episodes, meddle)[0]
     assert rms(errors[at + 30 : at + 45]) < 2 * rms(usual[at + 30 :]) + 3 * TICK
 
 
-@pytest.mark.parametrize("name", ["direct", "inv", *FEEDBACK])
+@pytest.mark.parametrize("name", ["direct", "inv", "fitted+ekf", "mpc+particle", *FEEDBACK])
 def test_one_arm_is_a_batch_of_one_and_a_mask_resets_only_its_arms(name):
     rng = np.random.default_rng(0)
     readings = rng.integers(-1, 2, (20, 3, 5)).cumsum(axis=0)
@@ -59,7 +69,7 @@ def test_one_arm_is_a_batch_of_one_and_a_mask_resets_only_its_arms(name):
 @pytest.mark.parametrize("rows", [1, 2, 5, 100])
 def test_any_preview_works_and_goals_stay_within_reach(name, rows):
     controller = make_controller(name)
-    for target in (0.0, 3.0, -50.0):
+    for target in (0.0, 3.0, -3.0):
         goal = controller.step(READING, np.full((rows, 5), target))
         assert np.abs(goal).max() <= GOAL_REACH
 
@@ -70,7 +80,7 @@ def test_a_dropped_or_wild_reading_moves_no_goal_far(name, glitch):
     def meddle(k, sim):
         return sim.reading if k != 90 else glitch and sim.reading + glitch
 
-    usual, meddled = fly(name, drift()), fly(name, drift(), meddle)
+    usual, meddled = undisturbed(name), fly(name, drift(), meddle)
     assert np.abs(meddled[1] - usual[1])[90].max() < 0.04
     assert rms(meddled[0]) < 1.1 * rms(usual[0])
 
@@ -107,11 +117,40 @@ def test_tracking_recovers_from_targets_that_step_and_race(name):
     assert_recovers(name, racing, 90)
 
 
-@pytest.mark.parametrize("name", ["mpca", "mpc+ekf", "learned"])
-def test_a_servo_with_an_acceleration_limit_does_not_ring(name):
+# An arm that rings has a jitter of 50 mrad or more.
+@pytest.mark.parametrize("name", ["pi", "mpca", "mpc+ekf", "fitted+ekf", "learned"])
+@pytest.mark.parametrize(
+    ("base", "factors"),
+    [
+        ("drift", {"acceleration": 254}),
+        ("drift", {"kp": 32}),
+        ("drift", {"kp": 8}),
+        ("lerobot", {"p_gain": 32}),
+        ("lerobot", {"p_gain": 8}),
+    ],
+    ids=str,
+)
+def test_no_controller_rings_on_an_arm_that_is_far_from_its_constants(name, base, factors):
+    episodes = Suite(base, **factors).draw(Draws.of("validation", 3, np.arange(16)), 30)
+    controller = make_controller(name, SUITES[base].constants)
+    scores = Scores.of(run_episodes(controller, episodes, "fast", observe=False))
+    assert scores.jitter_mrad < 30
+
+
+def test_the_network_hardly_minds_an_acceleration_limit():
     episodes = drift()
-    episodes.servos["max_accel"] = 39
-    assert rms(fly(name, episodes)[0]) < 0.005
+    episodes.servos["acceleration"] = 254
+    assert rms(fly("learned", episodes)[0]) < 0.002
+
+
+@pytest.mark.parametrize("name", ["pi", "fitted+ekf", "mpc+particle", "learned"])
+def test_a_controller_can_be_pickled_in_mid_episode(name):
+    controller, target = make_controller(name), TARGET + 0.01
+    for _ in range(3):
+        controller.step(READING, target)
+    twin = pickle.loads(pickle.dumps(controller))
+    for k in range(5):
+        assert np.array_equal(twin.step(READING + k, target), controller.step(READING + k, target))
 
 
 @pytest.mark.parametrize(
@@ -124,6 +163,10 @@ def test_a_servo_with_an_acceleration_limit_does_not_ring(name):
         (READING, TARGET + 2048, "rad"),
         (READING + np.nan, TARGET, "NaN"),
         (READING + 0.3, TARGET, "whole ticks"),
+        (READING + 2047, TARGET, "raw count"),
+        (READING + 3900, TARGET, "raw count"),
+        (READING + 10**12, TARGET, "whole ticks"),
+        (READING, TARGET + 45, "degrees"),
         (None, TARGET, "needs a reading"),
     ],
 )
@@ -150,7 +193,7 @@ def test_the_number_of_arms_is_fixed_until_a_reset():
         (["mpc+nowhere:Net"], "cannot import"),
         (["mpca", "so102"], "unknown constants"),
         (["mpca", "so101", float("nan")], "rate"),
-        (["learned", "so101", 40], "trained for a rate of 30.*not 40"),
+        (["learned", "so101", 10], "rate"),
     ],
 )
 def test_a_bad_name_or_rate_names_the_cause(arguments, cause):

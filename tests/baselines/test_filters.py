@@ -8,8 +8,8 @@ from scipy.stats import truncnorm
 from subtick import make_controller
 from subtick.arm.constants import JointConstants, as_records
 from subtick.arm.units import READING_VARIANCE, TICK
-from subtick.baselines.observers.alphabeta import AlphaBeta
 from subtick.baselines.observers.ekf import Ekf, EkfSettings, cut_gaussian
+from subtick.baselines.observers.fixed_gain import AlphaBeta, Eso, WHat
 from subtick.baselines.observers.kalman import Kalman, KalmanSettings
 from subtick.baselines.planners.direct import Direct
 from subtick.control.controller import Controller
@@ -28,7 +28,7 @@ def started(observer_class, settings=None):
     model.start(ONE, ZERO, ZERO[None])
     model.follow(ZERO[None])
     observer = observer_class(model, settings)
-    observer.reset(ONE, ZERO)
+    observer.start(ONE, ZERO)
     return observer
 
 
@@ -57,7 +57,7 @@ def compare_with_filterpy(observer, settings, variance, tolerance):
     for step in range(100):
         goal, reading = rng.normal(0, 0.01, 2)
         observer.model.remember(ZERO + goal)
-        estimate = observer.observe(ZERO + reading, SEEN & (step % 7 != 3))
+        estimate = observer.update(ZERO + reading, SEEN & (step % 7 != 3))
         twin.predict(goal)
         twin.update(None if step % 7 == 3 else reading)
         ours = observer.filters[0, 0]
@@ -67,39 +67,35 @@ def compare_with_filterpy(observer, settings, variance, tolerance):
 
 
 def test_kalman_is_filterpys_on_a_linear_joint():
-    compare_with_filterpy(started(Kalman), KalmanSettings(), READING_VARIANCE, 1e-5)
+    observer = started(Kalman, {"least_slope": 1})
+    compare_with_filterpy(observer, KalmanSettings(), READING_VARIANCE, 1e-5)
 
 
 def test_ekf_is_filterpys_when_its_extras_are_off_and_the_tick_is_blurred():
     blur = 5 * TICK
-    off = dict.fromkeys(EkfSettings._fields, 0.0) | KalmanSettings()._asdict() | {"blur_rad": blur}
+    off = dict.fromkeys(EkfSettings._fields, 0.0) | KalmanSettings()._asdict()
+    off |= {"blur_rad": blur, "least_slope": 1}
     compare_with_filterpy(started(Ekf, off), KalmanSettings(), blur**2 + READING_VARIANCE, 1e-3)
 
 
 @given(st.floats(-40, 40), st.floats(0.05, 30))
 def test_the_cut_gaussian_has_scipys_moments(low, width):
-    mean, variance = cut_gaussian(low, low + width)
+    mean, variance, _ = cut_gaussian(low, low + width)
     assert mean == pytest.approx(truncnorm.mean(low, low + width), abs=0.03)
     assert variance == pytest.approx(truncnorm.var(low, low + width), abs=0.003)
 
 
 def test_alphabeta_moves_four_tenths_of_the_way():
     observer = started(AlphaBeta)
-    observer.angle[:] = 0.0112
+    observer.state[..., 0] = 0.0112
     observer.model.remember(ZERO + 0.0112)
-    assert observer.observe(ZERO + 0.0123, SEEN).angle[0, 0] == pytest.approx(0.01164)
+    assert observer.update(ZERO + 0.0123, SEEN).angle[0, 0] == pytest.approx(0.01164)
 
 
 def test_w_hat_finds_a_torque_with_its_time_constant():
-    controller = make_controller(
-        "direct+w_hat", (JointConstants(kp=KP, damping=1.7, dead_time=0, band=0, dry=0),) * 5
-    )
+    controller = Controller(Direct, WHat, LINEAR, DT)
     episodes = SUITES["nominal"].draw(Draws.of("test", 0, [0]), 30)
-    episodes.servos[["kp", "damping", "dry"]], episodes.targets[:], episodes.start_error[:] = (
-        (KP, 1.7, 0),
-        0,
-        0,
-    )
+    episodes.servos[:], episodes.targets[:], episodes.start_error[:] = LINEAR, 0, 0
     episodes.world["push"], episodes.world["push_until"] = 0.8, 10
     sim, found = Simulation(episodes), []
     for _ in range(90):
@@ -110,14 +106,15 @@ def test_w_hat_finds_a_torque_with_its_time_constant():
     assert found[-1] == pytest.approx(1, abs=0.03)
 
 
-@pytest.mark.parametrize("name", ["mpca", "mpc+ekf"])
-def test_innovations_are_unbiased_and_of_the_size_that_the_filter_expects(name):
+def test_innovations_are_unbiased_and_of_the_size_that_the_filter_expects():
     episodes = SUITES["drift"].draw(Draws.of("validation", 9, np.arange(32)), 30)
-    sim, controller, scaled = Simulation(episodes), make_controller(name), []
+    sim, controller, scaled = Simulation(episodes), make_controller("mpca", "so101"), []
     for _ in range(episodes.steps):
         sim.step(controller.step(sim.reading, sim.preview(13)))
         observer = controller.observer
-        variance = observer.filters["innovation_variance"] + READING_VARIANCE * (name != "mpca")
+        # The update leaves P·R / (P + R) of the angle's variance P, and the innovation had P + R.
+        variance = READING_VARIANCE**2 / (READING_VARIANCE - observer.filters["P"][..., 0, 0])
+        variance = np.where(controller.guard.seen, variance, np.inf)
         scaled.append((observer.innovation / np.sqrt(variance))[episodes.family > 0])
     scaled = np.array(scaled[30:])
     assert abs(scaled.mean()) < 0.05
@@ -133,3 +130,34 @@ def test_covariance_stays_positive_whatever_it_reads(observer_class, seed, rough
     covariance = controller.observer.filters["P"]
     assert covariance == pytest.approx(covariance.swapaxes(-1, -2), rel=1e-6, abs=1e-16)
     assert np.linalg.eigvalsh(covariance).min() > -1e-15
+
+
+@pytest.mark.parametrize("bandwidth", [8, 25])
+def test_the_eso_has_its_three_poles_at_its_bandwidth(bandwidth):
+    observer = started(Eso, {"bandwidth": bandwidth})
+    twin = filterpy_twin(observer.model.joints["inertia"][0, 0], KalmanSettings())
+    step = twin.F[np.ix_([0, 1, 3], [0, 1, 3])]
+    error_step = (np.eye(3) - np.outer(observer.gains()[0, 0], [1, 0, 0])) @ step
+    assert np.poly(error_step) == pytest.approx(np.poly([np.exp(-bandwidth * DT)] * 3), abs=1e-9)
+
+
+def test_particles_keep_within_the_tick_and_estimate_finer_than_it():
+    episodes = SUITES["drift"].draw(Draws.of("validation", 9, np.arange(4)), 30, path_s=3)
+    sim, errors = Simulation(episodes), []
+    controller = make_controller("mpc+particle", "so101")
+    for _ in range(episodes.steps):
+        goal = controller.step(sim.reading, sim.preview())
+        off = controller.observer.particles[..., 0] / TICK - sim.reading[..., None]
+        assert np.abs(off[controller.guard.seen]).max() <= 0.5 + 1e-6
+        errors.append([controller.estimate.angle - sim.angle, sim.reading * TICK - sim.angle])
+        sim.step(goal)
+    ours, reading = np.square(errors).mean(axis=(0, 2, 3))
+    assert ours < reading
+
+
+def test_a_subclass_that_changes_nothing_is_tuned_as_its_parent(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kin.py").write_text(f"from {Ekf.__module__} import Ekf\nclass Same(Ekf): pass")
+    ours, theirs = map(make_controller, ("mpc+ekf", "mpc+kin:Same"))
+    assert theirs.observer.settings == ours.observer.settings != EkfSettings()
+    assert theirs.planner.settings == ours.planner.settings

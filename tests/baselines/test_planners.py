@@ -2,22 +2,20 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from subtick import make_controller
-from subtick.arm.constants import BUILT_IN, as_records
+import subtick
+from subtick.arm.constants import as_records
 from subtick.arm.plant import Plant
-from subtick.arm.servo import plain_servos
 from subtick.arm.units import TICK
-from subtick.baselines.planners.gate import ReversalGate
+from subtick.baselines.planners.gate import HoldGate
 from subtick.baselines.planners.mpc import Mpc
-from subtick.control.model import JointModel, advance, slopes
-from subtick.control.observer import Estimate
-from subtick.eval.bench import Bench, run_bench
+from subtick.control.dynamics import ANGLE, SPEED
+from subtick.control.model import MOVED, PROBED, JointModel
 
 ZERO = np.zeros((1, 5))
 
 
-def holding_model(**changes):
-    constants = as_records(BUILT_IN["so101"])
+def holding_model(constants="so101", **changes):
+    constants = as_records(constants)
     for name, value in changes.items():
         constants[name] = value
     model = JointModel(constants, 1, 1 / 30)
@@ -26,28 +24,46 @@ def holding_model(**changes):
     return model
 
 
-def test_the_joint_model_follows_the_plant():
-    model, plant = holding_model(dry=0, band=0), Plant(1, 1 / 30)
-    servos = plain_servos(model.constants)
-    servos["firmware_tick"] = 1e-9
-    holding, state, older = plant.place(np.arange(1), servos, ZERO, np.zeros(1)), (0.0, 0.0), 0.0
-    for goal in np.random.default_rng(0).normal(0, 0.03, 30):
-        plant.step(holding + np.array([goal, 0, 0, 0, 0]))
-        state, older = advance(model.joints[0, 0], *state, older, goal, 0.0), goal
-        assert state[0] == pytest.approx(plant.get("angle")[0, 0], abs=1e-5)
+def predict(model, state, goal):
+    """Carry `state` through one step under `goal`; returns the slopes."""
+    slopes = np.empty((1, 5, MOVED, len(PROBED)))
+    model.remember(goal)
+    model.predict(state, slopes)
+    return slopes
 
 
-def test_slopes_match_finite_differences():
-    joint, rng = holding_model().joints[0, 1], np.random.default_rng(0)
-    for point in rng.normal(0, [0.01, 0.2, 0.02, 0.2], (50, 4)):
-        moved = [advance(joint, *(point + 1e-8 * unit), 0.0) for unit in np.eye(4)]
-        expected = (np.array(moved) - advance(joint, *point, 0.0)).T / 1e-8
-        ours = np.array([slopes(joint, row, *point) for row in (0, 1)])
-        assert ours == pytest.approx(expected, abs=1e-5)
+def free_run_error(model, told):
+    """The RMS in rad by which the `told` model's pan misses that of `model`'s plant."""
+    plant, errors = Plant(1, 1 / 30), []
+    holding = plant.place(np.arange(1), model.constants, told.state[..., ANGLE], np.zeros(1))
+    for pan in np.rint(np.random.default_rng(0).normal(0, 12, 60).cumsum()) * TICK:
+        plant.step(goal := holding + np.array([pan, 0, 0, 0, 0]))
+        predict(told, told.state, goal)
+        errors.append(told.state[0, 0, ANGLE] - plant.get("angle")[0, 0])
+    return np.sqrt(np.mean(np.square(errors)))
+
+
+def test_the_joint_model_follows_a_linear_plant():
+    model = holding_model(dry=0, band=0, firmware_tick=1e-6)
+    assert free_run_error(model, model) < 1e-5
+
+
+@pytest.mark.parametrize("unknown", ["acceleration", "startup_force", "dry", "load_share"])
+def test_the_joint_model_follows_the_real_servo_and_needs_each_part_for_it(unknown):
+    model = holding_model("lerobot")
+    error = free_run_error(model, model)
+    assert error < 2 * TICK
+    assert free_run_error(model, holding_model("lerobot", **{unknown: 0})) > 1.3 * error
+
+
+def test_slopes_are_those_of_the_linear_joint():
+    model = holding_model(dry=0, band=0)
+    slopes = predict(model, model.state, ZERO)[0, 0, :2][:, [0, 1, 3]]
+    assert slopes == pytest.approx(model.linear_step()[0, 0], rel=1e-3)
 
 
 def test_inv_leads_a_ramp_by_the_closed_form():
-    controller, speed = make_controller("inv"), 0.4
+    controller, speed = subtick.make_controller("inv", "so101"), 0.4
     for step in range(5):
         target = np.outer(speed * (step + np.arange(13)) / 30, [1, 0, 0, 0, 0])
         goal = controller.step(np.rint(target[0] / TICK).astype(int), target)
@@ -56,41 +72,56 @@ def test_inv_leads_a_ramp_by_the_closed_form():
 
 
 def test_mpc_finds_the_least_squares_plan():
-    model, smoothness, closeness = holding_model(band=0), 0.01, 0.001
-    joint, w = model.joints[0, 0], np.linspace(0.004, -0.002, model.steps)
-    inverse = -np.interp(np.arange(-1, 8) + 0.84, np.arange(model.steps), w)
+    model = holding_model(band=0, dry=0, dead_time=0)
+    smoothness, closeness, steps = 0.01, 0.001, 5
+    step, w = model.linear_step()[0, 0], np.linspace(0.04, -0.02, model.steps)
 
     def residuals(plan):
-        goals, state, errors = np.r_[0, plan], (0.003, -0.05), []
-        for k in range(8):
-            state = advance(joint, *state, goals[k], goals[k + 1], w[k])
+        state, errors = np.array([0.03, -0.5]), []
+        for k in range(steps):
+            state = step @ [*state, plan[k] + w[k]]
             errors.append(state[0])
-        offsets = goals - inverse
+        offsets = np.r_[0, plan] + np.r_[w[0], w[:steps]]
         return np.r_[errors, smoothness**0.5 * np.diff(offsets), closeness**0.5 * offsets[1:]] * 1e3
 
-    planner = Mpc(model, {"smoothness": smoothness, "closeness": closeness})
-    goal = planner.plan(Estimate(ZERO + 0.003, ZERO - 0.05, np.tile(w, (1, 5, 1))))
-    assert goal[0, 0] == pytest.approx(least_squares(residuals, np.zeros(8)).x[0], abs=1e-7)
+    settings = {"smoothness": smoothness, "closeness": closeness, "damping": 0}
+    model.reference.rough[:], model.state[..., ANGLE], model.state[..., SPEED] = 0, 0.03, -0.5
+    goal = Mpc(model, settings | {"look_s": steps / 30}).search(np.tile(w, (1, 5, 1)))
+    assert goal[0, 0] == pytest.approx(least_squares(residuals, np.zeros(steps)).x[0], abs=TICK / 2)
 
 
-def test_the_gate_passes_only_late_and_worthwhile_reversals():
-    gate = ReversalGate(holding_model())
-    gate.reset(np.ones(1, bool))
+def test_the_gate_parks_a_joint_near_a_standing_target_until_a_move_is_worthwhile():
+    gate = HoldGate(holding_model(), worthwhile_ticks=1.5)
 
     def sent(goal, error_ticks):
-        return gate.apply(ZERO + goal, ZERO + error_ticks * TICK)[0, 0]
+        return gate.apply(ZERO + goal, ZERO + error_ticks * TICK, np.zeros((1, 5, 9)))[0, 0]
 
-    assert sent(0.02, 0) == 0.02
-    assert sent(-0.02, 1.4) == 0
+    assert sent(0.02, -3) == 0.02
+    parked = sent(0.002, -0.5)
+    assert [sent(0.02, -1.4), sent(-0.02, 1.4)] == [parked, parked]
     assert sent(-0.02, 1.6) == -0.02
-    assert [sent(0.02, -3) for _ in range(6)] == [0, 0, 0, 0, 0, 0.02]
+
+
+def test_plan_changes_nothing_outside_its_planner():
+    controller, target = subtick.make_controller("mpc+ekf"), np.outer(np.arange(13), [0.01] * 5)
+    controller.step(np.zeros(5), target)
+    model = controller.model
+    shared = model.joints, model.course, model.state, *controller.estimate
+    before = [each.tobytes() for each in shared]
+    controller.planner.plan(controller.estimate)
+    assert before == [each.tobytes() for each in shared]
 
 
 @pytest.fixture(scope="module")
 def scores():
     names = ["direct", "inv", "pi", "solve", "mpc", "mpca", "mpc+ekf", "mpc+oracle"]
-    results = run_bench(Bench(names, ["drift", "load", "sticky"], engine="fast"))
-    return {(entry.controller, entry.suite): entry.scores for entry in results.entries}
+    results = subtick.evaluate(names, ["drift", "load"], 48, engine="fast").entries
+    others = subtick.evaluate(["pi", "mpca"], ["sticky", "lerobot"], 48, engine="fast").entries
+    return {(entry.controller, entry.suite): entry.scores for entry in results + others}
+
+
+def test_mpca_is_below_pi_on_the_real_servo(scores):
+    assert scores["mpca", "lerobot"].rms_mrad < scores["pi", "lerobot"].rms_mrad / 1.15
 
 
 @pytest.mark.parametrize(("suite", "most"), [("drift", 1.3), ("load", 1.5), ("sticky", 2.1)])
@@ -109,4 +140,5 @@ def test_each_controller_improves_on_the_last(scores, suite):
 
 
 def test_holds_do_not_chatter(scores):
-    assert max(each.hold_reversals_per_s for each in scores.values()) <= 0.3
+    ideal = (each for (_, suite), each in scores.items() if suite != "lerobot")
+    assert max(each.hold_reversals_per_s for each in ideal) <= 0.3

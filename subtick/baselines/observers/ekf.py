@@ -1,6 +1,7 @@
 """The strongest classical observer that we could build.
 
 Beyond `Kalman`, it
+- learns the stiffness, the backlash, the profile's acceleration, and where in its gap the rotor is;
 - learns the errors in lag, friction, inertia, band and stiction, projected along the target;
 - takes a reading for what it is, a bound on the angle, rather than for Gaussian noise;
 - expects sag to change where a payload would act, and more so after a surprise on any joint;
@@ -14,51 +15,61 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from subtick.arm.servo import clip
-from subtick.arm.units import JOINTS, READING_VARIANCE, TICK
-from subtick.arrays import Floats, Mask, Records
+from subtick.arm.units import JOINTS
+from subtick.arrays import CourseStep, Floats, Joint, Mask, Records
 from subtick.baselines.observers.kalman import (
     ANGLE,
+    BACKLASH,
     ERRORS,
-    FAST,
-    SLOW,
+    GAIN,
+    IN_MODEL,
+    SLACK,
+    SOFTNESS,
     SPEED,
     STATES,
+    Filter,
     Kalman,
+    level_w,
     predict_filter,
     update_filter,
 )
 from subtick.control.course import ERROR_KINDS, error_shapes
-from subtick.control.model import PAST
+from subtick.control.dynamics import PAST, USUAL_ACCEL, arriving, keep_possible, sent_goal
+from subtick.control.model import MOVED
 from subtick.control.settings import Range
 from subtick.jit import inline, kernel
 
 _SURPRISE_LASTS_S = 0.1
 _MOST_SURPRISE = 25.0
+# The first moves only show that the arm did not rest as we assumed, so they teach no constants.
+_SETTLING_S = 0.5
 _ERROR_BOUND = 4.0  # first spreads; a blocked joint must not teach the filter nonsense
 
 
 class EkfSettings(NamedTuple):
-    fast_nm: Annotated[float, Range(0.001, 0.1)] = 0.012
+    fast_nm: Annotated[float, Range(0.001, 0.2)] = 0.012
     fast_s: Annotated[float, Range(0.02, 2)] = 0.2
-    slow_nm: Annotated[float, Range(0.001, 0.1)] = 0.008
+    slow_nm: Annotated[float, Range(0.001, 0.3)] = 0.008
     start_nm: Annotated[float, Range(0.01, 0.5)] = 0.1
-    white_nm: Annotated[float, Range(1e-4, 0.01)] = 0.001
-    angle_rad: Annotated[float, Range(1e-5, 0.003)] = 1e-4
-    blur_rad: Annotated[float, Range(2e-5, 5e-4)] = 1.5e-4  # of the edges of a tick
+    white_nm: Annotated[float, Range(1e-4, 0.03)] = 0.001
+    angle_rad: Annotated[float, Range(1e-5, 0.01)] = 1e-4
+    least_slope: Annotated[float, Range(0, 1)] = 0.5
+    blur_rad: Annotated[float, Range(2e-5, 1e-3)] = 1.5e-4  # of the edges of a tick
     payload_kg: Annotated[float, Range(0.001, 0.1)] = 0.01  # wander in a second
     surprise_kg: Annotated[float, Range(0.001, 0.3)] = 0.03  # the same, for each unit of surprise
     surprise_nm: Annotated[float, Range(0.001, 0.1)] = 0.01  # wander of sag, by its own surprise
     jump: Annotated[float, Range(0.01, 0.5)] = 0.08  # torque noise as a share of a goal's change
     sticking_nm: Annotated[float, Range(0.002, 0.2)] = 0.03  # wander of sag at a crawl
     # The spread of each error at a reset, as a share of the constant or of the joint's friction.
+    backlash: Annotated[float, Range(0.02, 1)] = 0.3
+    softness: Annotated[float, Range(0.01, 0.6)] = 0.15
+    gain: Annotated[float, Range(0.01, 0.4)] = 0.08
     lag: Annotated[float, Range(0.03, 0.5)] = 0.14
     friction: Annotated[float, Range(0.05, 1)] = 0.3
     inertia: Annotated[float, Range(0.03, 1)] = 0.2
     band: Annotated[float, Range(0.03, 0.6)] = 0.15
     stiction: Annotated[float, Range(0.03, 1)] = 0.2
-    forgetting: Annotated[float, Range(0.02, 1)] = (
-        0.15  # their wander in a second, in those spreads
-    )
+    forgetting: Annotated[float, Range(0.02, 1)] = 0.15  # their wander a second, in those spreads
 
 
 class Ekf(Kalman):
@@ -66,7 +77,8 @@ class Ekf(Kalman):
 
     def first_spread(self, joints: Records) -> Floats:
         spread = super().first_spread(joints)
-        spread[..., ERRORS:] = _first_error_spreads(joints, self.settings)
+        spread[..., SLACK] = joints["backlash"] / 2
+        spread[..., ERRORS:] = _first_spreads(joints, self.settings)[..., ERRORS - BACKLASH :]
         return spread
 
     def _kernel(self) -> Callable[..., None]:
@@ -74,9 +86,13 @@ class Ekf(Kalman):
 
 
 @inline
-def _error_spreads(joint: Any, s: EkfSettings) -> tuple[float, float, float, float, float]:
-    friction = (0.03 + joint.dry + 0.2 * joint.load_share) / joint.kp  # at a typical load
+def _spreads(joint: Joint, s: EkfSettings) -> tuple[float, ...]:
+    """Of the states from BACKLASH on."""
+    friction = (0.03 + joint.dry + 0.2 * joint.load_share) / joint.stiffness  # at a typical load
     return (
+        s.backlash * joint.backlash,
+        s.softness * (joint.acceleration > 0),
+        s.gain,
         s.lag * joint.lag,
         s.friction * friction,
         s.inertia * joint.inertia,
@@ -86,51 +102,57 @@ def _error_spreads(joint: Any, s: EkfSettings) -> tuple[float, float, float, flo
 
 
 @kernel
-def _first_error_spreads(joints: Records, settings: EkfSettings) -> Floats:
-    spreads = np.empty((len(joints), JOINTS, ERROR_KINDS))
+def _first_spreads(joints: Records, settings: EkfSettings) -> Floats:
+    spreads = np.empty((len(joints), JOINTS, STATES - BACKLASH))
     for arm in range(len(joints)):
         for j in range(JOINTS):
-            for kind, spread in enumerate(_error_spreads(joints[arm, j], settings)):
+            for kind, spread in enumerate(_spreads(joints[arm, j], settings)):
                 spreads[arm, j, kind] = spread
     return spreads
 
 
 @inline
-def cut_gaussian(low: float, high: float) -> tuple[float, float]:
-    """Mean and variance of a standard normal variable known to lie between `low` and `high`."""
+def cut_gaussian(low: float, high: float) -> tuple[float, float, float]:
+    """Mean, variance and log probability of a standard normal variable between `low` and `high`."""
     flip = -1.0 if low + high < 0 else 1.0  # erfc is accurate in the upper tail
     low, high = min(flip * low, flip * high), max(flip * low, flip * high)
     if low > 20:
-        return flip * (low + 1 / low), 1 / low**2
+        return flip * (low + 1 / low), 1 / low**2, -low * low / 2 - math.log(low)
     mass = math.sqrt(math.pi / 2) * (math.erfc(low / math.sqrt(2)) - math.erfc(high / math.sqrt(2)))
     at_low, at_high = math.exp(-low * low / 2) / mass, math.exp(-high * high / 2) / mass
     mean = at_low - at_high
-    return flip * mean, 1 + low * at_low - high * at_high - mean * mean
+    return flip * mean, 1 + low * at_low - high * at_high - mean * mean, math.log(mass)
 
 
 @inline
-def _predict(f: Any, joint: Any, past: Any, dt: float, s: EkfSettings, arm_surprise: float) -> None:
-    shapes, spreads = error_shapes(past), _error_spreads(joint, s)
-    for kind in range(ERROR_KINDS):
-        i, spread = ERRORS + kind, spreads[kind]
-        f.shape[i], f.x[i] = shapes[kind], clip(f.x[i], _ERROR_BOUND * spread)
+def _process_noise(
+    f: Filter, joint: Joint, past: CourseStep, dt: float, s: EkfSettings, arm_surprise: float
+) -> tuple[float, float]:
+    shapes, f.age_s = error_shapes(past), f.age_s + dt
+    for kind, spread in enumerate(_spreads(joint, s)):
+        i = BACKLASH + kind
         # An error that the path does not show grows back to its first spread, and no further.
         f.P[i, i] += (s.forgetting * spread) ** 2 * dt * (f.P[i, i] < spread**2)
+        if i >= ERRORS:
+            f.shape[i], f.x[i] = shapes[i - ERRORS], clip(f.x[i], _ERROR_BOUND * spread)
+        elif _SETTLING_S < f.age_s <= 2 * _SETTLING_S:
+            f.P[i, i] += spread**2 * dt / _SETTLING_S
     payload = s.payload_kg**2 + s.surprise_kg**2 * max(arm_surprise - 1, 0.0)
-    wander = payload * (past.payload_sag * joint.kp) ** 2 + (s.sticking_nm * shapes[4]) ** 2
+    wander = payload * (past.payload_sag * joint.stiffness) ** 2 + (s.sticking_nm * shapes[4]) ** 2
     wander += s.surprise_nm**2 * max(f.surprise - 1, 0.0)
-    jump = s.jump * joint.kp * (joint.sent[joint.delay] - joint.sent[joint.delay + 1])
-    predict_filter(f, STATES, joint, past, dt, s, wander * dt, jump**2)
+    newer = arriving(joint, PAST)
+    jump = s.jump * joint.stiffness * (sent_goal(joint, newer) - sent_goal(joint, newer - 1))
+    return wander * dt, jump**2
 
 
 @inline
-def _update(f: Any, joint: Any, miss: float, dt: float, s: EkfSettings) -> None:
-    surprise = min(miss**2 / (f.P[ANGLE, ANGLE] + READING_VARIANCE), _MOST_SURPRISE)
+def _update(f: Filter, joint: Joint, known: Any, miss: float, dt: float, s: EkfSettings) -> None:
+    surprise = min(miss**2 / (f.P[ANGLE, ANGLE] + joint.resolution**2 / 12), _MOST_SURPRISE)
     f.surprise += (surprise - f.surprise) * dt / _SURPRISE_LASTS_S
-    variance = f.P[ANGLE, ANGLE] + s.blur_rad**2
-    spread = math.sqrt(variance)
-    mean, left = cut_gaussian((miss - TICK / 2) / spread, (miss + TICK / 2) / spread)
-    update_filter(f, STATES, joint, mean * spread, variance, min(max(1 - left, 0.0), 1.0))
+    variance = f.P[ANGLE, ANGLE] + s.blur_rad**2 + joint.noise**2
+    spread, angle = math.sqrt(variance), f.x[ANGLE]
+    mean, left, _ = cut_gaussian((known.low - angle) / spread, (known.high - angle) / spread)
+    update_filter(f, STATES, mean * spread, variance, min(max(1 - left, 0.0), 1.0))
 
 
 @kernel
@@ -140,6 +162,10 @@ def _observe(
     dt: float,
     settings: EkfSettings,
     filters: Records,
+    state: Floats,
+    slopes: Floats,
+    linear: Floats,
+    evidence: Records,
     reading: Floats,
     seen: Mask,
     angle: Floats,
@@ -147,7 +173,7 @@ def _observe(
     w: Floats,
     innovation: Floats,
 ) -> None:
-    fade = math.exp(-dt / settings.fast_s)
+    fade, rows = math.exp(-dt / settings.fast_s), np.empty((2 * MOVED, STATES))
     for arm in range(len(joints)):
         # A payload shows on the lift, the elbow and the wrist's flex.
         surprise = (
@@ -155,14 +181,20 @@ def _observe(
         ) / 3
         for j in range(JOINTS):
             f, joint = filters[arm, j], joints[arm, j]
-            _predict(f, joint, course[arm, j, PAST], dt, settings, surprise)
+            noise = _process_noise(f, joint, course[arm, j, PAST], dt, settings, surprise)
+            predicted = state[arm, j], slopes[arm, j], linear[arm, j]
+            predict_filter(f, STATES, joint, predicted, dt, settings, noise, rows)
             miss = innovation[arm, j] = (reading[arm, j] - f.x[ANGLE]) * seen[arm, j]
             if seen[arm, j]:
-                _update(f, joint, miss, dt, settings)
-            angle[arm, j], speed[arm, j], fast = f.x[ANGLE], f.x[SPEED], f.x[FAST]
+                _update(f, joint, evidence[arm, j], miss, dt, settings)
+            angle[arm, j], speed[arm, j] = f.x[ANGLE], f.x[SPEED]
+            f.x[GAIN] = 1 + clip(f.x[GAIN] - 1, _ERROR_BOUND * settings.gain)
+            f.x[SOFTNESS] = max(f.x[SOFTNESS], math.sqrt(USUAL_ACCEL / joint.max_accel) / 3)
+            for i in (SLACK, BACKLASH, SOFTNESS, GAIN):
+                state[arm, j, IN_MODEL[i]] = f.x[i]
+            keep_possible(joint, course[arm, j, 0], state[arm, j])
+            level_w(f, joint, fade, w[arm, j])
             for k in range(w.shape[2]):
-                fast *= fade
-                total, shapes = fast + f.x[SLOW], error_shapes(course[arm, j, k])
+                shapes = error_shapes(course[arm, j, k])
                 for kind in range(ERROR_KINDS):
-                    total += f.x[ERRORS + kind] * shapes[kind]
-                w[arm, j, k] = total
+                    w[arm, j, k] += f.x[ERRORS + kind] * shapes[kind]

@@ -2,7 +2,8 @@
 
     w = Σ source · shape
 
-`Kalman` has two sources of shape 1: a fast load that fades, and a slow sag that wanders.
+`Kalman` has two sources of shape 1: a fast load that fades, and a slow sag that wanders. The mean
+goes through the whole joint model, and the covariance through its slopes.
 """
 
 import math
@@ -12,26 +13,35 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from subtick.arm.servo import clip
-from subtick.arm.units import JOINTS, READING_VARIANCE
-from subtick.arrays import Floats, Mask, Records
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Joint, Mask, Records
+from subtick.control import dynamics
 from subtick.control.course import ERROR_KINDS
-from subtick.control.model import PAST, JointModel, predict, slopes
+from subtick.control.model import MOVED, PROBED, JointModel
 from subtick.control.observer import Estimate, Observer
 from subtick.control.settings import Range, Values
 from subtick.jit import inline, kernel
 
-ANGLE, SPEED, FAST, SLOW, ERRORS = range(5)  # places in the state; `ekf` adds those from ERRORS on
+# Places in the filter's state. `ekf` adds those from SLACK on.
+ANGLE, SPEED, FAST, SLOW, SLACK, BACKLASH, SOFTNESS, GAIN, ERRORS = range(9)
 STATES = ERRORS + ERROR_KINDS
+PLAIN = SLACK  # the number of states in `Kalman`
 
+# The state of the joint model behind each place, and so the slope that carries it.
+_NAMES = ("angle", "speed", "w", "w", "slack", "backlash", "softness", "gain", *["w"] * ERROR_KINDS)
+IN_MODEL = np.array(list(map(list(dynamics.STATES).index, _NAMES)))
+_SLOPE = np.array([PROBED.index(each) for each in IN_MODEL])
+_MOVING = (ANGLE, SPEED, SLACK)  # in the order of the model's slopes
+
+Filter = Any  # one FILTER record
 FILTER = np.dtype(
     [
         ("x", float, STATES),
         ("P", float, (STATES, STATES)),
-        ("shape", float, STATES),  # of each source, in the step being predicted
+        ("shape", float, STATES),  # of each source in the step being predicted; else 1
         ("gain", float, STATES),  # of the last update
-        ("innovation_variance", float),  # rad², expected at the last update
+        ("age_s", float),
         ("surprise", float),  # recent squared innovation over that expected
-        ("scratch", float, (4, STATES)),
     ]
 )
 
@@ -43,8 +53,9 @@ class KalmanSettings(NamedTuple):
     fast_s: Annotated[float, Range(0.02, 2)] = 0.3  # how long it lasts
     slow_nm: Annotated[float, Range(0.01, 1.5)] = 0.2  # wander of the sag in a second
     start_nm: Annotated[float, Range(0.01, 1)] = 0.1  # spread of the sag at a reset
-    white_nm: Annotated[float, Range(1e-4, 0.03)] = 0.002  # torque noise, averaged over a second
-    angle_rad: Annotated[float, Range(1e-5, 0.01)] = 2e-4  # wander of the angle in a second
+    white_nm: Annotated[float, Range(1e-4, 0.05)] = 0.002  # torque noise, averaged over a second
+    angle_rad: Annotated[float, Range(1e-5, 0.02)] = 2e-4  # wander of the angle in a second
+    least_slope: Annotated[float, Range(0, 1)] = 0.5  # see `predict_filter`
 
 
 class Kalman(Observer):
@@ -53,27 +64,27 @@ class Kalman(Observer):
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         super().__init__(model, settings)
         self.filters = np.zeros((model.arms, JOINTS), FILTER)
+        self._linear = np.zeros((model.arms, JOINTS, 2, 3))
 
     def reset(self, fresh: Mask, reading: Floats) -> None:
         spread = self.first_spread(self.model.joints[fresh])
         filters = np.zeros(spread.shape[:2], FILTER)
-        filters["x"][..., ANGLE] = reading[fresh]
-        filters["P"] = spread[..., None] ** 2 * np.eye(STATES)
-        filters["shape"][..., [FAST, SLOW]] = 1
-        self.filters[fresh] = filters
+        filters["P"], filters["shape"] = spread[..., None] ** 2 * np.eye(STATES), 1
+        self.filters[fresh], self._linear[fresh] = filters, self.model.linear_step()[fresh]
 
     def first_spread(self, joints: Records) -> Floats:
         """The standard deviation of each state at a reset, (n, 5, STATES)."""
         spread = np.zeros((*joints.shape, STATES))
-        spread[..., ANGLE] = math.sqrt(READING_VARIANCE)
-        spread[..., FAST] = self.settings.fast_nm / joints["kp"]
-        spread[..., SLOW] = self.settings.start_nm / joints["kp"]
+        spread[..., ANGLE] = joints["resolution"] * (1 + joints["hysteresis"]) / math.sqrt(12)
+        spread[..., FAST] = self.settings.fast_nm / joints["stiffness"]
+        spread[..., SLOW] = self.settings.start_nm / joints["stiffness"]
         return spread
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
         model, estimate = self.model, Estimate(self.angle, self.speed, self.w)
-        known = model.joints, model.course, model.dt, self.settings
-        self._kernel()(*known, self.filters, reading, seen, *estimate, self.innovation)
+        known = model.joints, model.course, model.dt, self.settings, self.filters
+        predicted = self.state, self.slopes, self._linear
+        self._kernel()(*known, *predicted, self.evidence, reading, seen, *estimate, self.innovation)
         return estimate
 
     def _kernel(self) -> Callable[..., None]:
@@ -82,50 +93,63 @@ class Kalman(Observer):
 
 @inline
 def predict_filter(
-    f: Any, n: int, joint: Any, past: Any, dt: float, s: Any, slow: float, white: float
+    f: Filter,
+    n: int,
+    joint: Joint,
+    predicted: tuple[Floats, Floats, Floats],
+    dt: float,
+    s: Any,
+    extra: tuple[float, float],
+    rows: Floats,
 ) -> None:
-    """Carry the first n states through the last step.
+    """Carry the first n states through the last step, which the model has `predicted`.
 
-    `slow` and `white` are variances in N·m², on top of those in the settings `s`.
+    `extra` are variances in N·m² of the slow sag and of white torque, on top of the settings `s`.
+    A joint that the model holds stuck would teach nothing of w, and the real one may well move.
+    So the slopes are taken the share `least_slope` of the way to those of a free joint.
     """
-    x, P, per_nm2, fade = f.x, f.P, 1 / joint.kp**2, math.exp(-dt / s.fast_s)
+    x, P, per_nm2, fade = f.x, f.P, 1 / joint.stiffness**2, math.exp(-dt / s.fast_s)
+    state, slopes, linear = predicted
+    for i in range(n):
+        if IN_MODEL[i] != dynamics.W:
+            x[i] = state[IN_MODEL[i]]
     x[FAST] *= fade
     for i in range(n):
         P[FAST, i] *= fade
         P[i, FAST] *= fade
     P[FAST, FAST] += s.fast_nm**2 * (1 - fade**2) * per_nm2
-    P[SLOW, SLOW] += (s.slow_nm**2 * dt + slow) * per_nm2
+    P[SLOW, SLOW] += (s.slow_nm**2 * dt + extra[0]) * per_nm2
 
-    # Only the angle and the speed change, so only two rows of F, and of F·P, are needed.
-    rows, older, newer = f.scratch, joint.sent[joint.delay + 1], joint.sent[joint.delay]
-    for r in range(2):
-        rows[r, ANGLE], rows[r, SPEED], _, _ = slopes(joint, r, x[ANGLE], x[SPEED], older, newer)
-        for i in range(FAST, n):
-            rows[r, i] = (joint.transition[r, 2] + joint.transition[r, 3]) * f.shape[i]
+    # Only the moving states change, so only their rows of F, and of F·P, are needed.
+    moving = MOVED if n > SLACK else 2
+    for r in range(moving):
         for i in range(n):
-            rows[2 + r, i] = _dot(rows[r], P[i], n)
-    white = (s.white_nm**2 / dt + white) * per_nm2
-    for r in range(2):
-        for c in range(2):
-            P[r, c] = _dot(rows[2 + r], rows[c], n) + white * rows[r, SLOW] * rows[c, SLOW]
-        for i in range(FAST, n):
-            P[r, i] = P[i, r] = rows[2 + r, i]
-    P[SPEED, ANGLE] = P[ANGLE, SPEED]
+            slope = slopes[r, _SLOPE[i]]
+            if r < 2 and (i < 2 or IN_MODEL[i] == dynamics.W):
+                slope += s.least_slope * (linear[r, min(i, 2)] - slope)
+            rows[r, i] = slope * f.shape[i]
+        for i in range(n):
+            rows[MOVED + r, i] = _dot(rows[r], P[i], n)
+    for r in range(moving):
+        for i in range(n):
+            P[_MOVING[r], i] = P[i, _MOVING[r]] = rows[MOVED + r, i]
+    white = (s.white_nm**2 / dt + extra[1]) * per_nm2
+    for r in range(moving):
+        for c in range(r + 1):
+            both = _dot(rows[MOVED + r], rows[c], n) + white * rows[r, SLOW] * rows[c, SLOW]
+            P[_MOVING[r], _MOVING[c]] = P[_MOVING[c], _MOVING[r]] = both
     P[ANGLE, ANGLE] += s.angle_rad**2 * dt
-    x[ANGLE], x[SPEED] = predict(joint, past, x[ANGLE], x[SPEED], _dot(x, f.shape, n))
 
 
 @inline
-def update_filter(f: Any, n: int, joint: Any, miss: float, variance: float, learnt: float) -> None:
+def update_filter(f: Filter, n: int, miss: float, variance: float, learnt: float) -> None:
     """Correct by an innovation `miss` of this `variance`; `learnt` is 1 for a Gaussian reading."""
-    f.innovation_variance = variance
     for i in range(n):
         f.gain[i] = f.P[i, ANGLE] / variance
         f.x[i] += f.gain[i] * miss
     for i in range(n):
         for k in range(n):
             f.P[i, k] -= f.gain[i] * f.gain[k] * (variance * learnt)
-    f.x[FAST], f.x[SLOW] = clip(f.x[FAST], joint.strength), clip(f.x[SLOW], joint.strength)
 
 
 @inline
@@ -136,6 +160,16 @@ def _dot(a: Floats, b: Floats, n: int) -> float:
     return total
 
 
+@inline
+def level_w(f: Filter, joint: Joint, fade: float, w: Floats) -> None:
+    """Fill `w` (steps,) with the fast load and the slow sag, neither more than the motor bears."""
+    fast = f.x[FAST] = clip(f.x[FAST], joint.strength)
+    slow = f.x[SLOW] = clip(f.x[SLOW], joint.strength)
+    for k in range(len(w)):
+        fast *= fade
+        w[k] = fast + slow
+
+
 @kernel
 def _observe(
     joints: Records,
@@ -143,6 +177,10 @@ def _observe(
     dt: float,
     settings: KalmanSettings,
     filters: Records,
+    state: Floats,
+    slopes: Floats,
+    linear: Floats,
+    evidence: Records,
     reading: Floats,
     seen: Mask,
     angle: Floats,
@@ -150,15 +188,14 @@ def _observe(
     w: Floats,
     innovation: Floats,
 ) -> None:
-    fade = math.exp(-dt / settings.fast_s)
+    fade, rows = math.exp(-dt / settings.fast_s), np.empty((2 * MOVED, STATES))
     for arm in range(len(joints)):
         for j in range(JOINTS):
             f, joint = filters[arm, j], joints[arm, j]
-            predict_filter(f, ERRORS, joint, course[arm, j, PAST], dt, settings, 0.0, 0.0)
+            predicted = state[arm, j], slopes[arm, j], linear[arm, j]
+            predict_filter(f, PLAIN, joint, predicted, dt, settings, (0.0, 0.0), rows)
             miss = innovation[arm, j] = (reading[arm, j] - f.x[ANGLE]) * seen[arm, j]
             if seen[arm, j]:
-                update_filter(f, ERRORS, joint, miss, f.P[ANGLE, ANGLE] + READING_VARIANCE, 1.0)
-            angle[arm, j], speed[arm, j], fast = f.x[ANGLE], f.x[SPEED], f.x[FAST]
-            for k in range(w.shape[2]):
-                fast *= fade
-                w[arm, j, k] = fast + f.x[SLOW]
+                update_filter(f, PLAIN, miss, f.P[ANGLE, ANGLE] + joint.resolution**2 / 12, 1.0)
+            angle[arm, j], speed[arm, j] = f.x[ANGLE], f.x[SPEED]
+            level_w(f, joint, fade, w[arm, j])

@@ -9,4 +9,4 @@ class Direct(Planner):
     """The target itself, as LeRobot sends it."""
 
     def plan(self, estimate: Estimate) -> Floats:
-        return self.model.course["target"][..., 0]
+        return self.model.reference.action

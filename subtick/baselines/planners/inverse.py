@@ -1,11 +1,14 @@
 """`inv`: feedforward through the inverse of the joint model."""
 
-from typing import Any
+import math
 
 import numpy as np
 
-from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Records
+from subtick.arm.servo import beyond, clip
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Floats, Joint, Records
+from subtick.control.course import side
+from subtick.control.dynamics import GAIN, SOFTNESS, USUAL_ACCEL
 from subtick.control.observer import Estimate
 from subtick.control.planner import Planner
 from subtick.jit import inline, kernel
@@ -15,24 +18,41 @@ class Inverse(Planner):
     """target + lag · speed + a · acceleration + sag + friction − w, where the goal will act."""
 
     def plan(self, estimate: Estimate) -> Floats:
-        return _inverse_goals(self.model.joints, self.model.course, estimate.w, self.model.dt)
+        model = self.model
+        return _inverse_goals(model.joints, model.course, model.state, estimate.w, model.dt)
 
 
 @inline
-def inverse(joint: Any, course: Records, w: Floats, k: int, dt: float) -> tuple[float, float]:
-    """The mean target, and the effort that it takes, while the goal sent k steps from now acts."""
-    target = effort = 0.0
-    for i, share in ((k + joint.delay, 1 - joint.split), (k + joint.delay + 1, joint.split)):
-        target += share * (course[i].target + course[i].speed * dt / 2)
-        effort += share * (course[i].effort - w[max(i, 0)])
-    return target, effort
+def _trail(speed: float, softness: float, dt: float) -> float:
+    """How far on average the setpoint trails goals that move on by `speed` · dt each step."""
+    per_accel, fast = softness**2 / USUAL_ACCEL, abs(speed)
+    if 4 * fast * per_accel <= dt:  # it gets there, and stands, within the step
+        return speed * math.sqrt(fast * dt * per_accel)
+    braking = (fast - dt / (4 * per_accel)) ** 2 * per_accel / 2
+    return math.copysign(braking + fast * dt / 2, speed)
+
+
+@inline
+def inverse(joint: Joint, course: Records, state: Floats, w: Floats, n: int, dt: float) -> float:
+    """The goal to send n steps from now, for a joint that is on its target by then."""
+    target = effort = speed = direction = 0.0
+    for k, share in (
+        (n + joint.dead_steps, 1 - joint.split),
+        (n + joint.dead_steps + 1, joint.split),
+    ):
+        target += share * (course[k].target + course[k].speed * dt / 2)
+        effort += share * (course[k].effort - w[max(k, 0)]) / state[GAIN]
+        speed, direction = speed + share * course[k].speed, direction + share * course[k].direction
+    reading = target - joint.hysteresis * TICK * (1 + direction) / 2
+    error = beyond(effort, joint.kick) + side(effort) * joint.dead_zone * TICK
+    error += clip(effort / (joint.kick + 1e-9), 1.0) * min(joint.kick, TICK / 2)
+    return reading + error + _trail(speed, state[SOFTNESS], dt)
 
 
 @kernel
-def _inverse_goals(joints: Records, course: Records, w: Floats, dt: float) -> Floats:
+def _inverse_goals(joints: Records, course: Records, state: Floats, w: Floats, dt: float) -> Floats:
     goal = np.empty(joints.shape)
     for arm in range(len(joints)):
         for j in range(JOINTS):
-            target, effort = inverse(joints[arm, j], course[arm, j], w[arm, j], 0, dt)
-            goal[arm, j] = target + effort
+            goal[arm, j] = inverse(joints[arm, j], course[arm, j], state[arm, j], w[arm, j], 0, dt)
     return goal

@@ -6,18 +6,25 @@ import numpy as np
 
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Mask
+from subtick.baselines.planners.gate import HoldGate
 from subtick.baselines.planners.inverse import Inverse
 from subtick.control.model import JointModel
 from subtick.control.observer import Estimate
 from subtick.control.settings import Range, Values
 
 _FAR_OFF = 0.05  # rad of error; this is a step or a blocked joint, and may only unwind an integral
+_UNWINDING_S = 0.06
+# `inv` cannot brake, and on a rough path the actions may stop at any moment.
+_ROUGH_CAUTION = 0.35  # share of the lead that is left out there
+_ROUGH_SPEED = 0.3  # rad/s, from which the lag that this leaves is not integrated
 
 
 class PiSettings(NamedTuple):
     proportional: Annotated[float, Range(0.02, 3)] = 0.2
     integral: Annotated[float, Range(0.2, 30)] = 2.0  # 1/s
-    limit_rad: float = 0.1  # of each of the two terms
+    limit_rad: Annotated[float, Range(0.1, 0.3)] = 0.1  # of each of the two terms
+    rough_easing: Annotated[float, Range(0, 1)] = 0.7  # of feedback, given up on a rough path
+    worthwhile_ticks: Annotated[float, Range(0.8, 3)] = 1.5  # of error, for a move on a hold
 
 
 class Pi(Inverse):
@@ -27,19 +34,42 @@ class Pi(Inverse):
 
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         super().__init__(model, settings)
+        self.gate = HoldGate(model, self.settings.worthwhile_ticks)
         self._integral = np.zeros((model.arms, JOINTS))
 
     def reset(self, fresh: Mask) -> None:
+        self.gate.reset(fresh)
         self._integral[fresh] = 0
 
     def plan(self, estimate: Estimate) -> Floats:
-        proportional, integral, limit = self.settings
-        error = self.model.course["target"][..., 0] - estimate.angle
-        integrate(self._integral, error, integral * self.model.dt, limit)
-        return super().plan(estimate) + (proportional * error).clip(-limit, limit) + self._integral
+        s, error = self.settings, self.model.course["target"][..., 0] - estimate.angle
+        now, rough = self.model.course[..., 0], self.model.reference.rough
+        error *= 1 - s.rough_easing * rough
+        trailing = rough * np.minimum(np.abs(now["speed"]) / _ROUGH_SPEED, 1)
+        counted = error * (1 - trailing) * ~self.gate.parked
+        integrate(self._integral, counted, s.integral, s.limit_rad, self.model)
+        w = estimate.w - self._integral[..., None]
+        holding = now["target"] + now["sag"] - w[..., 0]
+        lead = (super().plan(estimate._replace(w=w)) - holding) * (1 - _ROUGH_CAUTION * rough)
+        lead += (s.proportional * error).clip(-s.limit_rad, s.limit_rad)
+        if self.model.reference.running_out:
+            ahead = self.model.course["target"][..., :-1] - now["target"][..., None]
+            lead = lead.clip(ahead.min(axis=-1), ahead.max(axis=-1))
+        return self.gate.apply(holding + lead, estimate.angle, w)
 
 
-def integrate(integral: Floats, error: Floats, gain: float, limit: float) -> None:
-    """Add `gain` · `error` to `integral` in place, without winding it up."""
-    integral += gain * error * ((np.abs(error) < _FAR_OFF) | (error * integral < 0))
-    integral.clip(-limit, limit, out=integral)
+def integrate(
+    integral: Floats, error: Floats, gain: float | Floats, limit: float, model: JointModel
+) -> None:
+    """Add a step's `gain` · `error` to `integral` in place, without winding it up.
+
+    Where something else overruled the last goal against the integral, that unwinds it.
+    """
+    integral += gain * model.dt * error * ((np.abs(error) < _FAR_OFF) | (error * integral < 0))
+    unwound = integral + model.overruled * model.dt / _UNWINDING_S
+    np.clip(
+        unwound,
+        np.minimum(integral, 0).clip(min=-limit),
+        np.maximum(integral, 0).clip(max=limit),
+        out=integral,
+    )
