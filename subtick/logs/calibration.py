@@ -10,6 +10,7 @@ With `raw` the servo's own count from 0 to 4095, and mid = (range_min + range_ma
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -35,7 +36,7 @@ class _Motor(BaseModel, from_attributes=True):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Each field has shape (5,)."""
+    """A follower's calibration, which converts LeRobot's units. Each field has shape (5,)."""
 
     range_min: Ticks  # raw
     range_max: Ticks  # raw
@@ -57,12 +58,12 @@ class Calibration:
             rows.append((motor.range_min, motor.range_max, 1 - 2 * motor.drive_mode))
         return cls(*np.array(rows).T)
 
-    @property
+    @cached_property
     def zero(self) -> Ticks:
         """The raw count at the joint's zero, the middle of its range."""
         return (self.range_min + self.range_max) // 2
 
-    @property
+    @cached_property
     def middle(self) -> Floats:
         """LeRobot's zero in raw counts from ours: 0, or half a tick."""
         return (self.range_min + self.range_max) / 2 - self.zero
@@ -74,9 +75,12 @@ class Calibration:
 
     def counts_per(self, unit: LeRobotUnit) -> Floats:
         """Raw counts in one `unit`."""
-        if unit == "deg":
-            return np.full(len(self.sign), LEROBOT_TURN / 360)
-        return self.sign * (self.range_max - self.range_min) / 200
+        return self._counts_per[unit]
+
+    @cached_property
+    def _counts_per(self) -> dict[str, Floats]:
+        degree = np.full(len(self.sign), LEROBOT_TURN / 360)
+        return {"deg": degree, "norm": self.sign * (self.range_max - self.range_min) / 200}
 
     def to_ticks(self, position: ArrayLike, unit: LeRobotUnit) -> Ticks:
         """The ticks (…, 5) of positions that LeRobot read."""

@@ -4,7 +4,6 @@ The versions differ in how episodes are spread over files. Every row names its o
 frame, so the episode metadata, which is stale in some converted datasets, is never opened.
 """
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,6 @@ INFO = Path("meta", "info.json")
 _VERSIONS = ("v2.", "v3.")
 _VECTORS = ("action", "observation.state")
 _COUNTERS = ("episode_index", "frame_index")
-_USED = re.compile(f"^({'|'.join(map(plain_name, _VECTORS + _COUNTERS))})$")
 
 
 class _Feature(BaseModel):
@@ -53,7 +51,7 @@ def read_dataset(root: Path, files: list[Path], side: str | None) -> Table:
     joints = [joint_columns(each, "", side, root) for each in names]
     parts, rows = [], 0
     for file in files:
-        table = read_parquet(file, _USED)
+        table = read_parquet(file, lambda found: [n for n in found if n in _VECTORS + _COUNTERS])
         rows += len(table)
         require_within(f"{root}: the number of rows", rows, 0, MAX_ROWS)
         counters = [_values(table, name, 1, file) for name in _COUNTERS]

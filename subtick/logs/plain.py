@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from subtick.arm.units import JOINT_NAMES, JOINTS
 from subtick.arrays import Floats
 from subtick.errors import InputError, require_within
 from subtick.files import check_version
+from subtick.logs.columns import EXAMPLE, Columns
+from subtick.logs.lerobot import INFO
 from subtick.logs.table import NotALogError, Table, column, joint_columns, plain_name, read_parquet
 
 FORMAT_VERSION = 1
@@ -23,18 +26,23 @@ MAX_HEADER_LENGTH = 100_000
 
 _TIME_NAMES = ("time", "time_s", "timestamp", "t")
 _EPISODE_NAMES = ("episode", "episode_index")
-_USED = re.compile(f"_(goal|pos)$|^({'|'.join((*_TIME_NAMES, *_EPISODE_NAMES, VERSION_COLUMN))})$")
-_EXPECTED = "a log has the columns time, shoulder_pan.goal, shoulder_pan.pos and so on"
+_USED = re.compile(
+    f"_(goal|pos)$|^({'|'.join((*_TIME_NAMES, *_EPISODE_NAMES, VERSION_COLUMN, 'p_gain'))})$"
+)
+_EXPECTED = (
+    "a log has the columns time, shoulder_pan.goal, shoulder_pan.pos and so on, or you name its "
+    f"own with {EXAMPLE}"
+)
 
 
-def read_plain(path: Path, side: str | None) -> Table:
+def read_plain(path: Path, side: str | None, columns: Columns) -> Table:
     notes: list[str] = []
     if path.suffix.lower() == ".parquet":
-        cells = read_parquet(path, _USED).to_pandas(ignore_metadata=True)
+        cells = read_parquet(path, partial(_used, path, columns)).to_pandas(ignore_metadata=True)
         cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
     else:
-        cells = _read_csv(path, notes)
-    names = [plain_name(name) for name in cells.columns]
+        cells = _read_csv(path, columns.header_words, notes)
+    names = columns.rename(list(cells.columns), path)
     if not any(JOINT_NAMES[0] in name for name in names):
         raise NotALogError(f"{path} names no SO-101 joints; {_EXPECTED}")
 
@@ -49,26 +57,38 @@ def read_plain(path: Path, side: str | None) -> Table:
         used += joint_columns(names, "_pos", side, path)
     episodes = [names.index(name) for name in _EPISODE_NAMES if name in names][:1]
     values = _numbers(cells.iloc[:, used + episodes], path)
+    gains = _parse(cells.iloc[:, names.index("p_gain")])[0] if "p_gain" in names else np.empty(0)
     return Table(
         path,
-        time=values[:, 0],
+        time=values[:, 0] * columns.time_unit_s,
         goal=values[:, 1 : 1 + JOINTS],
         reading=values[:, 1 + JOINTS : 1 + 2 * JOINTS] if has_readings else None,
         episode=values[:, -1] if episodes else None,
         unit="rad" if VERSION_COLUMN in names else None,
+        p_gains=frozenset(gains[np.isfinite(gains)].tolist()),
         notes=notes,
     )
 
 
-def _read_csv(path: Path, notes: list[str]) -> pd.DataFrame:
+def _used(path: Path, columns: Columns, header: list[str]) -> list[str]:
+    if {"action", "observation.state"} <= set(header):
+        raise InputError(
+            f"{path} is part of a LeRobot dataset whose {INFO} is missing, and that file names the "
+            "joints and the fps; put the dataset's meta folder beside its data folder"
+        )
+    pairs = zip(header, columns.rename(header, path), strict=True)
+    return [theirs for theirs, ours in pairs if _USED.search(ours)]
+
+
+def _read_csv(path: Path, header_words: list[str], notes: list[str]) -> pd.DataFrame:
     """The cells below the header, indexed by their line in the file."""
     require_within(f"{path}: the size in bytes", path.stat().st_size, 0, MAX_CSV_BYTES)
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     lines = text.split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
-    joints = [sum(map(plain_name(line[:MAX_HEADER_LENGTH]).count, JOINT_NAMES)) for line in lines]
+    joints = [sum(map(plain_name(line[:MAX_HEADER_LENGTH]).count, header_words)) for line in lines]
     if not any(joints):
         cause = "has no header that names the joints" if text.strip() else "is empty"
-        raise NotALogError(f"{path} {cause}; {_EXPECTED}, saved as UTF-8 CSV or as Parquet")
+        raise NotALogError(f"{path} {cause}; {_EXPECTED}. Save it as UTF-8 CSV or Parquet")
     above = joints.index(max(joints))
     header = lines[above][:MAX_HEADER_LENGTH].strip(" ")
     separator = max(",;\t|", key=header.count)

@@ -7,31 +7,34 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from subtick.arm.links import JOINT_RANGE
-from subtick.arm.units import JOINT_NAMES, TICK
+from subtick.arm.parameters import USUAL_P
+from subtick.arm.units import TICK
 from subtick.arrays import Floats
 from subtick.errors import InputError, look_up
 from subtick.logs.calibration import Calibration, load_calibration
+from subtick.logs.checks import check_goals, check_watermark, check_zeros
+from subtick.logs.columns import Columns
 from subtick.logs.segments import MAX_GAP_S, MIN_SEGMENT_S, Segment, row_period, split, time_order
 from subtick.logs.sources import Episodes, Paths, read_tables, select_episodes
 from subtick.logs.table import Table
-from subtick.logs.units import RADIANS, TRUE_DEGREES, UNITS, Grid, find_grid
+from subtick.logs.units import RADIANS, UNITS, Grid, find_grid
 
 CalibrationSource = str | Path | Calibration
-
-_SIDES = {"left": "left", "right": "right"}
-_RANGE_MARGIN = 0.6  # rad beyond the vendor's range; calibrated arms exceed it by about 0.2
-WEIGHT_BEARING = (1, 2, 3)  # the joints whose zero matters to gravity
 
 
 @dataclass(frozen=True)
 class Recording:
+    """What `read_logs` found: evenly sampled `segments`, and `notes` to show the user."""
+
     segments: list[Segment]
     notes: list[str]  # what was inferred or left out, to be shown to the user
+    p_gain: float = USUAL_P  # the servos' P register, where the logs state it
 
 
 @dataclass(frozen=True, eq=False)
 class TargetPath:
+    """One recording's actions, as a `target` (n, 5) in rad with a row every `dt` s."""
+
     name: str
     dt: float  # s
     target: Floats  # (n, 5) rad, as recorded: not rounded to the follower's ticks
@@ -46,6 +49,8 @@ class TargetPath:
 
 @dataclass(frozen=True)
 class Targets:
+    """What `read_targets` found: `paths` to track, and `notes` to show the user."""
+
     paths: list[TargetPath]
     notes: list[str]
 
@@ -56,15 +61,25 @@ def read_logs(
     unit: str | None = None,
     calibration: CalibrationSource | None = None,
     episodes: Episodes | None = None,
+    columns: str | None = None,
+    goal_unit: str | None = None,
 ) -> Recording:
     """Goals and readings from plain logs, folders of them and LeRobot datasets.
 
     `side` is left or right where there are two arms. `unit` is rad, deg, ticks or norm, and is
-    inferred when left out. `episodes` are numbers, or text such as `0-19,25`.
+    inferred when left out. `episodes` are numbers, or text such as `0-19,25`. `columns` maps other
+    column names, as `--columns` does, and `goal_unit` is that of the goals if it differs.
     """
-    segments, notes = _read(paths, side, unit, calibration, episodes, goals_only=False)
+    notes: list[str] = []
+    tables = read_tables(paths, side, Columns.parse(columns), notes)
+    for table in tables:
+        check_goals(table, same_unit=goal_unit is None)
+    gains = {gain for table in tables for gain in table.p_gains}
+    if len(gains) > 1:
+        raise InputError(f"the logs were recorded with different P registers, {sorted(gains)}")
+    segments = _as_segments(tables, unit, calibration, episodes, notes, goal_unit)
     rounded = [replace(each, reading=np.rint(each.reading / TICK) * TICK) for each in segments]
-    return Recording(rounded, notes)
+    return Recording(rounded, notes, *gains)
 
 
 def read_targets(
@@ -75,26 +90,26 @@ def read_targets(
     episodes: Episodes | None = None,
 ) -> Targets:
     """The recorded goals alone, as paths to track. The readings may be absent, or their copy."""
-    segments, notes = _read(paths, side, unit, calibration, episodes, goals_only=True)
+    notes: list[str] = []
+    tables = read_tables(paths, side, Columns.parse(None), notes)
+    segments = _as_segments(tables, unit, calibration, episodes, notes, goals_only=True)
     return Targets([TargetPath(each.name, each.dt, each.reading) for each in segments], notes)
 
 
-def _read(
-    paths: Paths,
-    side: str | None,
+def _as_segments(
+    tables: list[Table],
     unit: str | None,
     calibration: CalibrationSource | None,
     episodes: Episodes | None,
-    goals_only: bool,
-) -> tuple[list[Segment], list[str]]:
-    side = side and look_up(_SIDES, side.lower(), "side")
-    unit = unit and look_up(UNITS, unit.lower(), "unit")
+    notes: list[str],
+    goal_unit: str | None = None,
+    goals_only: bool = False,
+) -> list[Segment]:
+    unit, goal_unit = (each and look_up(UNITS, each.lower(), "unit") for each in (unit, goal_unit))
     if isinstance(calibration, str | Path):
         calibration = load_calibration(calibration)
     if episodes is not None and not isinstance(episodes, str):
         episodes = list(episodes)
-    notes: list[str] = []
-    tables = read_tables(paths, side, notes)
     grids = _grids(tables, unit, calibration)
     inferred = ", inferred from the encoder's grid"
     notes += dict.fromkeys(
@@ -108,16 +123,19 @@ def _read(
         if goals_only:
             goal = angle = grid.ticks(table.goal)
         else:
-            goal, angle = grid.goal_ticks(table.goal), np.rint(grid.ticks(_readings(table)))
+            assert table.reading is not None
+            check_watermark(table, grid)
+            own = goal_unit and find_grid(table.goal, goal_unit, calibration, table.source)
+            goal, angle = (own or grid).goal_ticks(table.goal), np.rint(grid.ticks(table.reading))
         found = list(_segments(table, goal, angle, notes))
-        _check_zeros(table, grid, found)
+        check_zeros(table, grid, found)
         segments += found
     if not segments:
         raise InputError(
             f"{tables[0].source} has no {MIN_SEGMENT_S} s of whole rows without a gap; "
             "give a longer log"
         )
-    return segments, notes
+    return segments
 
 
 def _grids(tables: list[Table], unit: str | None, calibration: Calibration | None) -> list[Grid]:
@@ -134,23 +152,6 @@ def _grids(tables: list[Table], unit: str | None, calibration: Calibration | Non
     except InputError:
         shared = None
     return [RADIANS if table.unit else shared or find([table]) for table in tables]
-
-
-def _readings(table: Table) -> Floats:
-    """The readings, unless the goals are no more than a copy of them."""
-    if table.reading is None:
-        raise InputError(f"{table.source} has goals but no JOINT.pos columns; record it on an arm")
-    goal, reading = table.goal, table.reading
-    moves = np.abs(np.diff(reading, axis=0))
-    for shift, which in ((0, "same"), (1, "next"), (-1, "previous")):
-        apart = np.abs(np.roll(goal, shift, axis=0) - reading)[1:]
-        if (moves > 0).any() and np.mean((apart < 0.01 * moves)[moves > 0]) > 0.9:
-            raise InputError(
-                f"{table.source}: each action is a copy of the {which} row's state, so the goals "
-                "that the servos received are lost; use a log of the real goals, as "
-                "lerobot-record with a leader arm or `subtick excite` makes"
-            )
-    return reading
 
 
 def _segments(table: Table, goal: Floats, angle: Floats, notes: list[str]) -> Iterator[Segment]:
@@ -175,24 +176,3 @@ def _segments(table: Table, goal: Floats, angle: Floats, notes: list[str]) -> It
     }
     if any(changes.values()):
         notes.append(f"{table.source}: {'; '.join(text for text, on in changes.items() if on)}")
-
-
-def _check_zeros(table: Table, grid: Grid, segments: list[Segment]) -> None:
-    if table.from_lerobot and grid.description == TRUE_DEGREES.description:
-        raise InputError(
-            f"{table.source} was recorded with LeRobot's old calibration (steps of 360/4096 "
-            "degrees), whose zeros and signs differ from the model's; run lerobot-calibrate "
-            "from a current LeRobot and record again"
-        )
-    if not segments:
-        return
-    angle = np.concatenate([segment.reading for segment in segments])
-    for j in WEIGHT_BEARING:
-        furthest = np.quantile(np.abs(angle[:, j]), 0.99)
-        if furthest > JOINT_RANGE[j, 1] + _RANGE_MARGIN:
-            raise InputError(
-                f"{table.source}: read as {grid.description}, {JOINT_NAMES[j]} reaches "
-                f"{np.degrees(furthest):.0f}° from zero, which an SO-101 cannot. Zero must be the "
-                "middle of each range, unlike in LeRobot's old calibration; check --unit and "
-                "--calibration, or calibrate and record again"
-            )

@@ -1,14 +1,16 @@
 """From the paths that a user names to tables: files, folders of them, and datasets."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from subtick.errors import InputError, require_within
-from subtick.logs.lerobot import dataset_root, read_dataset
+from subtick.errors import InputError, look_up, require_within
+from subtick.logs.columns import Columns
+from subtick.logs.lerobot import INFO, dataset_root, read_dataset
 from subtick.logs.plain import read_plain
 from subtick.logs.table import MAX_ROWS, NotALogError, Table
 
@@ -16,10 +18,12 @@ Paths = str | Path | Sequence[str | Path]
 Episodes = str | Iterable[int]
 
 _SUFFIXES = (".csv", ".tsv", ".parquet")
+_SIDES = {"left": "left", "right": "right"}
 _MAX_EPISODE = 1_000_000
 
 
-def read_tables(paths: Paths, side: str | None, notes: list[str]) -> list[Table]:
+def read_tables(paths: Paths, side: str | None, columns: Columns, notes: list[str]) -> list[Table]:
+    side = side and look_up(_SIDES, side.lower(), "side")
     named = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     groups: dict[Path, list[Path]] = {}  # a plain log's file, or a dataset's root and data files
     for file in {file.resolve(): file for path in named for file in _files(path)}.values():
@@ -29,22 +33,25 @@ def read_tables(paths: Paths, side: str | None, notes: list[str]) -> list[Table]
         elif file.suffix == ".parquet" and file.absolute().is_relative_to(root.absolute() / "data"):
             groups.setdefault(root, []).append(file)
 
-    tables, rows = [], 0
+    tables, rows, passed_over = [], 0, []
     for source, files in groups.items():
+        for file in (source / INFO, *files) if files else [source]:
+            _refuse_pointer(file)
         try:
-            tables.append(read_dataset(source, files, side) if files else read_plain(source, side))
+            tables.append(
+                read_dataset(source, files, side) if files else read_plain(source, side, columns)
+            )
         except NotALogError as error:
             if source in named or len(groups) == 1:
                 raise
-            notes.append(f"passed over: {str(error).partition(';')[0]}")
+            passed_over.append(str(error))
             continue
         rows += len(tables[-1].time)
         require_within("the number of rows in all logs", rows, 1, MAX_ROWS)
     if not tables:
-        raise InputError(
-            f"no log in {', '.join(map(str, named))}; give CSV or Parquet logs, a folder of them, "
-            "or a LeRobot dataset with its data and meta folders"
-        )
+        cause = passed_over[0] if passed_over else "a LeRobot dataset needs its data folder"
+        raise InputError(f"no log in {', '.join(map(str, named))}: {cause}")
+    notes += [f"passed over: {each.partition(';')[0]}" for each in passed_over]
     return tables
 
 
@@ -53,16 +60,27 @@ def _files(path: Path) -> list[Path]:
         raise InputError(f"{path} does not exist; give a log, a folder of logs or a local dataset")
     if not path.is_dir():
         return [path]
-    found = sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in _SUFFIXES
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    found = sorted(file for file in walk(path) if file.suffix.lower() in _SUFFIXES)
     if not found:
         raise InputError(f"{path} holds no CSV or Parquet file; give a folder of logs or a dataset")
     return found
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file that is not hidden. Links are followed, since a download cache is made of them."""
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        seen.add(Path(parent).resolve())
+        folders[:] = [f for f in folders if f[0] != "." and Path(parent, f).resolve() not in seen]
+        yield from (Path(parent, f) for f in files if f[0] != "." and Path(parent, f).is_file())
+
+
+def _refuse_pointer(path: Path) -> None:
+    if path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs"):
+        raise InputError(
+            f"{path} is only a Git LFS pointer; fetch the data with `git lfs install` and "
+            "`git lfs pull`, or download the dataset with `hf download`"
+        )
 
 
 def select_episodes(table: Table, episodes: Episodes) -> Table:

@@ -1,7 +1,7 @@
 """What every format is read into, and how a column's name tells its joint and arm."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Table:
     episode: Floats | None = None  # (n,)
     unit: str | None = None  # where the file states it
     from_lerobot: bool = False
+    p_gains: frozenset[float] = frozenset()  # the values in a column of that name
     notes: list[str] = field(default_factory=list)
 
 
@@ -63,19 +64,18 @@ def column(names: list[str], name: str, source: Path) -> int:
     """Where `name` stands among the plain `names`; it must be there once."""
     shown = re.sub(r"_(goal|pos)$", r".\1", name)
     if name not in names:
-        raise InputError(f"{source} has no column {shown}; add or rename it")
+        raise InputError(f"{source} has no column {shown}; add it, or name it with --columns")
     if names.count(name) > 1:
         raise InputError(f"{source} has the column {shown} more than once; keep one")
     return names.index(name)
 
 
-def read_parquet(path: Path, wanted: re.Pattern[str]) -> pa.Table:
-    """The columns whose plain name matches `wanted`; the others may hold whole videos."""
+def read_parquet(path: Path, choose: Callable[[list[str]], list[str]]) -> pa.Table:
+    """The columns that `choose` picks by their names; the others may hold whole videos."""
     try:
         with pq.ParquetFile(path) as file:
             require_within(f"{path}: the number of rows", file.metadata.num_rows, 0, MAX_ROWS)
-            names = file.schema_arrow.names
-            return file.read([name for name in names if wanted.search(plain_name(name))])
+            return file.read(choose(file.schema_arrow.names))
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"{path} is not a whole Parquet file; copy or download it again ({error})"

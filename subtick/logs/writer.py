@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 from subtick.arm.units import JOINT_NAMES, JOINTS
 from subtick.arrays import Floats
 from subtick.errors import InputError
-from subtick.files import write_whole
+from subtick.files import inert, write_whole
 from subtick.logs.plain import FORMAT_VERSION, VERSION_COLUMN
 
 _GOALS = [f"{joint}.goal" for joint in JOINT_NAMES]
 _READINGS = [f"{joint}.pos" for joint in JOINT_NAMES]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class LogWriter:
@@ -85,6 +84,4 @@ def _csv(rows: Iterable[Sequence[object]]) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.6f}" if np.isfinite(value) else ""
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
-        return f"'{value}"  # a spreadsheet would run it
-    return value
+    return inert(value)

@@ -1,8 +1,9 @@
 """Motions that make a log worth fitting.
 
-Steps show the dead time, the lag and the dead band. A periodic multisine (Swevers et al., 1997,
-"Optimal robot excitation and identification") sweeps speed and load, and a small copy of it crawls,
-which shows stiction. The arm reaches up and forward throughout, clear of the table.
+Steps show the dead time, the lag and the acceleration. Short shakes throw each link across
+its backlash, and show the D term. A periodic multisine (Swevers et al., 1997, "Optimal robot
+excitation and identification") sweeps speed and load, and a small copy of it crawls, which shows
+stiction. The arm reaches up and forward throughout, clear of the table.
 """
 
 import math
@@ -21,6 +22,7 @@ MAX_STEP = 0.1  # rad
 
 _MIN_STEP = 3 * TICK
 _HOLDS_S = (0.1, 0.1, 0.15, 0.6, 0.8)  # a short one ends in mid-move, so that the motor must brake
+_BURST_S, _SHAKE_HZ, _SHAKE_RAD = 1.2, (2.5, 7.0), (0.015, 0.05)
 _PERIOD_S = 20.0
 _HARMONICS = np.array([1, 6, 11, 21, 31]) + np.arange(JOINTS)[:, None]  # no two joints share one
 _FADE_S = 1.5
@@ -34,9 +36,19 @@ def excitation(rate_hz: float = 30, duration_s: float = DEFAULT_DURATION_S) -> F
     rows = round(duration_s / dt)
     rng = np.random.default_rng(0)
     phases = rng.uniform(0, math.tau, _HARMONICS.shape)
-    sweep, crawl = _multisine(rows // 2, dt, phases), _CRAWL * _multisine(rows // 6, dt, phases)
-    steps = _steps(rows - len(sweep) - len(crawl), dt, rng)
-    return np.rint((CENTRE + np.vstack([steps, sweep, crawl])) / TICK) * TICK
+    sweep, crawl = _multisine(rows * 2 // 5, dt, phases), _CRAWL * _multisine(rows // 6, dt, phases)
+    shakes = _shakes(rows // 6, dt, rng)
+    steps = _steps(rows - len(shakes) - len(sweep) - len(crawl), dt, rng)
+    return np.rint((CENTRE + np.vstack([steps, shakes, sweep, crawl])) / TICK) * TICK
+
+
+def _shakes(rows: int, dt: float, rng: np.random.Generator) -> Floats:
+    """Bursts of a small sine, each joint at a frequency of its own, with rests to ring out in."""
+    burst, phase = np.divmod(np.arange(rows) * dt / _BURST_S, 1)
+    each = int(burst[-1]) + 1, JOINTS
+    hz, size = (rng.uniform(*ends, each)[burst.astype(int)] for ends in (_SHAKE_HZ, _SHAKE_RAD))
+    envelope = np.sin(np.pi * np.minimum(phase / 0.7, 1))[:, None] * (burst < burst[-1])[:, None]
+    return size * envelope * np.sin(math.tau * hz * phase[:, None] * _BURST_S)
 
 
 def _steps(rows: int, dt: float, rng: np.random.Generator) -> Floats:

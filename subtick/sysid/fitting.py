@@ -1,35 +1,46 @@
 """The fit from start to end: scout on a little data, choose the model, refine on all of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from subtick.arm.constants import BUILT_IN, Constants, JointConstants
+from subtick.arm.constants import BUILT_IN, DEFAULT, FIRMWARE, Constants
 from subtick.arm.dynamics import gravity_torque
-from subtick.arm.units import JOINT_NAMES, JOINTS
-from subtick.arrays import Floats
-from subtick.errors import InputError
+from subtick.arm.links import WEIGHT_BEARING
+from subtick.arm.parameters import NO_STOP, PARAMETERS, USUAL_P, JointConstants, allowed_range
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Floats, Mask
+from subtick.errors import InputError, require_within
 from subtick.logs import Segment
 from subtick.rms import joint_rms
-from subtick.sysid.coordinates import CORE, EXTRA, start, to_values
+from subtick.sysid.coordinates import Coordinates
 from subtick.sysid.free_run import free_run
-from subtick.sysid.joints import idle_joints, possible_stops
+from subtick.sysid.joints import as_they_were, describe_idle, idle_joints, possible_stops
 from subtick.sysid.search import Search
 from subtick.sysid.stretches import Stretch, as_runs, cut, duration, thin
 
-DEFAULT = "so101"  # the constants of a joint that cannot be fitted
 MAX_FITTED_S = 1000.0  # a longer log is thinned
 _SCOUTED_S = 150.0
-_WORTH = 0.97  # the extras, and a stop, must bring the misfit below this share
-_STARTS = (
-    {"dead_time": 0.01, "band": 0.002, "load_share": 0.5},
+_WORTH = 0.97  # a stop, or a lower torque limit, must bring the misfit below this share
+_SHOWN = 0.9  # the same for a loaded joint's own backlash, where chance alone gives several %
+# Plain logs hardly tell the laws apart, and a controller does. Real arms have the firmware's, so
+# the ideal one must bring the misfit below this share.
+_CLEARLY = 0.6
+
+_MOTOR = ("kp", "damping", "dead_time", "dry", "load_share", "stiction", "sigma")
+_EXTRA = ("rotor_inertia", "stribeck_speed", "acceleration", "zero")
+
+# Each law, and the values that its search starts from.
+_IDEAL = (
+    Coordinates((*_MOTOR, "band")),
+    {"dead_time": 0.01, "band": 0.002, "load_share": 0.5, "damping": 0.08},
     {"dead_time": 0.04, "band": 0.012, "load_share": 0.1, "damping": 0.12},
 )
-_FULL_STARTS = (
-    {"dead_time": 0.015, "band": 0.002, "rotor_inertia": 0.01, "max_accel": 1000},
-    {"dead_time": 0.005, "band": 0.002, "rotor_inertia": 0.01, "max_accel": 45},
-    {"dead_time": 0.03, "band": 0.012, "damping": 0.11, "max_accel": 1000},
+_REAL = (
+    Coordinates((*_MOTOR, *_EXTRA, "backlash", "gear_stiffness", "d_gain"), **FIRMWARE, grip=1),
+    {"dead_time": 0.015, "rotor_inertia": 0.01, "damping": 0.06, "acceleration": 2000},
+    {"dead_time": 0.008, "rotor_inertia": 0.01, "damping": 0.06, "acceleration": 254},
 )
 
 
@@ -54,32 +65,32 @@ class Fit:
         return joint_rms([error[stretch.part.measured] for error, stretch in pairs])
 
 
-def fit_arm(segments: list[Segment], seed: int = 0) -> Fit:
+def fit_arm(segments: list[Segment], seed: int = 0, p_gain: float = USUAL_P) -> Fit:
     """Fit on four fifths of the readings, and score the result on the other fifth."""
+    require_within("the P register", p_gain, *allowed_range("p_gain"))
     idle = idle_joints(segments)
     active = np.array([j not in idle for j in range(JOINTS)])
-    # Idle joints are sent where they really were, so that the others bear the right weight.
-    segments = [replace(each, goal=np.where(active, each.goal, each.reading)) for each in segments]
+    segments = as_they_were(segments, idle)
     stretches, held_out = cut(segments)
     if not active.any():
-        causes = "; ".join(f"{JOINT_NAMES[j]} {why}" for j, why in idle.items())
         raise InputError(
-            f"no joint can be fitted: {causes}. Record with the torque on and the arm moving, "
-            "as in the motion that `subtick excite` makes"
+            f"no joint can be fitted: {describe_idle(idle)}. Record with the torque on and the arm "
+            "moving, as in the motion that `subtick excite` makes"
         )
     stretches = thin(stretches, MAX_FITTED_S)
     stops = possible_stops([each.part for each in stretches])
 
-    search = Search(as_runs(thin(stretches, _SCOUTED_S)), active, stops, seed)
-    point = _scout(search)
+    search, point = _scout(as_runs(thin(stretches, _SCOUTED_S)), active, stops, seed, p_gain)
     search.runs = as_runs(stretches)
     for reach in (1.0, 0.5, 0.3) if search.exact else (1.0, 1.0):
         search.rescale(point)
         point = search.descend(point, steps=12, reach=reach)
     _drop_needless_stops(search, point)
+    _find_torque_limits(search, point)
+    _share_backlash(search, point)
 
     constants = _constants(point, search)
-    names = np.array([each.name for each in CORE + EXTRA][: point.shape[1]])
+    names = np.array(search.space.names)
     pose = np.concatenate([each.reading for each in segments])
     weight = np.abs(gravity_torque(pose, np.zeros(len(pose)))).max(axis=0)
     errors = {whole: free_run(constants, whole) - whole.reading for whole in segments}
@@ -87,8 +98,8 @@ def fit_arm(segments: list[Segment], seed: int = 0) -> Fit:
         constants,
         idle,
         undetermined=[
-            [name for name in names[row].tolist() if getattr(joint, name) is not None]
-            for joint, row in zip(constants, search.undetermined(point), strict=True)
+            [name for name in names[row].tolist() if name != "zero" or j in WEIGHT_BEARING]
+            for j, row in enumerate(search.undetermined(point))
         ],
         sag=weight / [joint.kp for joint in constants],
         fitted_s=duration(stretches),
@@ -97,14 +108,21 @@ def fit_arm(segments: list[Segment], seed: int = 0) -> Fit:
     )
 
 
-def _scout(search: Search) -> Floats:
-    """A point near the best, from several starts. It has the extras only if they earn it."""
-    core = _best_descent(search, [start(CORE, **values) for values in _STARTS])
-    if search.exact:
-        return core
-    full = _best_descent(search, [start(CORE + EXTRA, **values) for values in _FULL_STARTS])
-    misfits = [search.misfit(point[None])[0, search.active].sum() for point in (core, full)]
-    return full if misfits[1] < _WORTH * misfits[0] else core
+def _scout(
+    runs: list[Segment], active: Mask, stops: Floats, seed: int, p_gain: float
+) -> tuple[Search, Floats]:
+    """The law that suits the log, and a point near its best."""
+    found = []
+    for space, *starts in (_IDEAL, _REAL):
+        search = Search(
+            Coordinates(space.names, **space.fixed, p_gain=p_gain), runs, active, stops, seed
+        )
+        found.append((search, _best_descent(search, list(map(space.point, starts)))))
+        if search.exact:
+            return found[-1]
+    found[0][0].scale = search.scale
+    ideal, real = (each.misfit(point[None])[0, active].sum() for each, point in found)
+    return found[0] if ideal < _CLEARLY * real else found[1]
 
 
 def _best_descent(search: Search, starts: list[Floats]) -> Floats:
@@ -116,18 +134,40 @@ def _best_descent(search: Search, starts: list[Floats]) -> Floats:
 
 def _drop_needless_stops(search: Search, point: Floats) -> None:
     """Friction and sag also leave a joint short of its goal."""
-    for end, j in np.argwhere(np.isfinite(search.stops)):
+    for end, j in np.argwhere(np.abs(search.stops) < NO_STOP):
         stop, with_it = search.stops[end, j], search.misfit(point[None])[0, j]
-        search.stops[end, j] = stop * np.inf
+        search.stops[end, j] = np.sign(stop) * NO_STOP
         if with_it < _WORTH * search.misfit(point[None])[0, j]:
             search.stops[end, j] = stop
 
 
+def _find_torque_limits(search: Search, point: Floats) -> None:
+    """A weak supply shows only in the fastest moves, where no slope leads to it."""
+    shares = np.linspace(1, 0.5, 16)
+    search.torque_share = shares[:, None]
+    misfit = search.misfit(np.repeat(point[None], len(shares), axis=0))
+    search.torque_share = shares[np.where(misfit < _WORTH * misfit[0], misfit, misfit[0]).argmin(0)]
+
+
+def _share_backlash(search: Search, point: Floats) -> None:
+    """A joint whose weight never leaves one flank shows no backlash, so it gets the others'."""
+    free = search.active & ~np.isin(range(JOINTS), WEIGHT_BEARING)
+    if "backlash" in search.space.names and free.any():
+        column, shared = search.space.names.index("backlash"), point.copy()
+        shared[search.active & ~free, column] = point[free, column].mean()
+        own, with_shared = search.misfit(np.array([point, shared]))
+        point[:] = np.where((own < _SHOWN * with_shared)[:, None], point, shared)
+
+
 def _constants(point: Floats, search: Search) -> Constants:
-    values = to_values(point) | {"low_stop": search.stops[0], "high_stop": search.stops[1]}
+    servos = search.servos(point)
 
     def joint(j: int) -> JointConstants:
-        known = {name: each[j] for name, each in values.items() if np.isfinite(each[j])}
-        return JointConstants(**{name: float(f"{value:.4g}") for name, value in known.items()})
+        return JointConstants(**{name: _short(servos[name][j]) for name in PARAMETERS})
 
     return tuple(joint(j) if search.active[j] else BUILT_IN[DEFAULT][j] for j in range(JOINTS))
+
+
+def _short(value: float) -> float:
+    """To four digits; but a tick stays a tick, or the firmware would round otherwise."""
+    return TICK if value == TICK else float(f"{value:.4g}")

@@ -1,11 +1,14 @@
 """What a log's joints did that no servo constant explains: stand idle, or rest on a stop."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from subtick.arm.links import JOINT_RANGE
-from subtick.arm.units import JOINTS, TICK
+from subtick.arm.parameters import NO_STOP
+from subtick.arm.units import JOINT_NAMES, JOINTS, TICK
 from subtick.arrays import Floats
 from subtick.logs import Segment
 
@@ -19,7 +22,7 @@ _PRESSING = 0.015  # rad
 _MIN_PRESSING_S = 1.0
 
 
-def idle_joints(segments: list[Segment]) -> dict[int, str]:
+def idle_joints(segments: Sequence[Segment]) -> dict[int, str]:
     """The joints of which the log says nothing, and why."""
     commanded = np.max([np.ptp(each.goal, axis=0) for each in segments], axis=0) >= MIN_TRAVEL
     moves = np.max([np.ptp(each.reading, axis=0) for each in segments], axis=0) >= MIN_TRAVEL / 2
@@ -36,7 +39,17 @@ def idle_joints(segments: list[Segment]) -> dict[int, str]:
     }
 
 
-def _correlation(segments: list[Segment]) -> Floats:
+def describe_idle(idle: dict[int, str]) -> str:
+    return "; ".join(f"{JOINT_NAMES[j]} {why}" for j, why in idle.items())
+
+
+def as_they_were(segments: Sequence[Segment], idle: dict[int, str]) -> list[Segment]:
+    """With the `idle` joints sent where they were, so that the others bear the right weight."""
+    chosen = np.isin(range(JOINTS), list(idle))
+    return [replace(each, goal=np.where(chosen, each.reading, each.goal)) for each in segments]
+
+
+def _correlation(segments: Sequence[Segment]) -> Floats:
     """Of each joint's goal with its later reading, within segments."""
     goals, readings = [], []
     for each in segments:
@@ -49,11 +62,11 @@ def _correlation(segments: list[Segment]) -> Floats:
 
 
 def possible_stops(segments: list[Segment]) -> Floats:
-    """Angles (2, 5) near the ends of the range where a joint rests short of its goal, else ±∞."""
+    """Angles (2, 5) near the ends of the range where a joint rests short of its goal, if any."""
     goal = np.concatenate([each.goal for each in segments])
     reading = np.concatenate([each.reading for each in segments])
     row_s = np.concatenate([np.full(len(each.goal), each.dt) for each in segments])
-    stops = np.array([[-np.inf], [np.inf]]).repeat(JOINTS, axis=1)
+    stops = np.array([[-NO_STOP], [NO_STOP]]).repeat(JOINTS, axis=1)
     for end, outward in enumerate((-1, 1)):
         for j in range(JOINTS):
             angle, asked = outward * reading[:, j], outward * goal[:, j]

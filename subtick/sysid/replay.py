@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from subtick.arm.constants import ConstantsSource, load_constants
-from subtick.arm.timing import MAX_RATE_HZ, MIN_RATE_HZ
-from subtick.arm.units import JOINT_NAMES, MRAD, TICK
+from subtick.arm.constants import ConstantsSource, as_records, load_constants
+from subtick.arm.units import JOINT_NAMES, JOINTS, MRAD, TICK
 from subtick.arrays import Floats
 from subtick.baselines.tuning import REPLAY
-from subtick.control.forecast import Forecaster
-from subtick.controllers import check_settings, make_replayer, split_name
+from subtick.control.forecast import lead_steps
+from subtick.controllers import Recipe, check_settings, split_name
 from subtick.errors import InputError, UntrainedRateError
 from subtick.logs import Segment
 from subtick.rms import joint_rms, rms
 from subtick.sysid.free_run import command_rms, free_run_errors
+from subtick.sysid.joints import as_they_were, describe_idle, idle_joints
 from subtick.sysid.replay_batch import ReplayBatch, forecast_errors, make_replay_batches
 
 FORMAT_VERSION = 1
@@ -29,22 +27,31 @@ def score_logs(
     observers: Sequence[str] = (),
     settings: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The figures of `subtick replay`, in mrad."""
-    nominal, notes = load_constants(constants), []
-    check_settings([f"{REPLAY}+{name}" for name in (*_ALWAYS, *observers)], settings)
+    """The figures of `subtick replay`, in mrad, without joints that ignore their goal."""
+    nominal = load_constants(constants)
+    names = {
+        name: split_name(name)[1] if name == "learned" else name for name in (*_ALWAYS, *observers)
+    }
+    check_settings([f"{REPLAY}+{name}" for name in names.values()], settings)
+    astray = {j: why for j, why in idle_joints(segments).items() if why != "never moves"}
+    if len(astray) == JOINTS:
+        raise InputError(f"there is nothing to score: {describe_idle(astray)}")
+    notes = [f"{describe_idle(astray)}, and is left out of every figure"] * bool(astray)
+    scored, segments = [j for j in range(JOINTS) if j not in astray], as_they_were(segments, astray)
+
     batches = make_replay_batches(nominal, segments)
     forecasts = {_NO_OBSERVER: joint_rms([_shifted_free_run_errors(batch) for batch in batches])}
-    for name in dict.fromkeys([*_ALWAYS, *observers]):
-        observer = split_name("learned")[1] if name == "learned" else name
-        rates = [float(np.clip(1 / batch.dt, MIN_RATE_HZ, MAX_RATE_HZ)) for batch in batches]
+    for name, observer in names.items():
+        recipe = Recipe.of(f"{REPLAY}+{observer}", settings)
         try:
-            controllers = [make_replayer(observer, nominal, r, settings) for r in rates]
+            errors = [
+                forecast_errors(recipe.controller(as_records(nominal), b.dt), b) for b in batches
+            ]
         except UntrainedRateError as error:
             if name in observers:
                 raise
             notes.append(f"{name} is left out: {error}")
             continue
-        errors = list(map(forecast_errors, controllers, batches))
         if not sum(map(len, errors)):
             raise InputError("the logs are too short for a forecast of 100 ms")
         forecasts[name] = joint_rms(errors)
@@ -55,17 +62,17 @@ def score_logs(
         "version": FORMAT_VERSION,
         "kind": "replayed from logs",
         "seconds": sum(each.duration for each in segments),
-        **{f"{name}_rms_mrad": rms(each) / MRAD for name, each in by_joint.items()},
-        "forecast_rms_mrad": {name: rms(each) / MRAD for name, each in forecasts.items()},
+        **{f"{name}_rms_mrad": rms(each[scored]) / MRAD for name, each in by_joint.items()},
+        "forecast_rms_mrad": {name: rms(each[scored]) / MRAD for name, each in forecasts.items()},
         "joint_rms_mrad": {
-            name: dict(zip(JOINT_NAMES, (each / MRAD).tolist(), strict=True))
+            name: {JOINT_NAMES[j]: float(each[j] / MRAD) for j in scored}
             for name, each in (by_joint | forecasts).items()
         },
         "segments": [
             {
                 "name": each.name,
-                "command_rms_mrad": rms(command_rms([each])) / MRAD,
-                "free_run_rms_mrad": rms(miss) / MRAD,
+                "command_rms_mrad": rms(command_rms([each])[scored]) / MRAD,
+                "free_run_rms_mrad": rms(miss[:, scored]) / MRAD,
             }
             for each, miss in zip(segments, misses, strict=True)
         ],
@@ -75,7 +82,7 @@ def score_logs(
 
 def _shifted_free_run_errors(batch: ReplayBatch) -> Floats:
     """Of a yardstick without an observer: the last reading, plus the free run's move since."""
-    lead, residual = Forecaster(batch.dt).lead, batch.free_run - batch.reading * TICK
+    lead, residual = lead_steps(batch.dt), batch.free_run - batch.reading * TICK
     counts = batch.measured[lead:] & (batch.last_row[lead:] == batch.last_row[:-lead])
     return (residual[lead:] - residual[:-lead])[counts]
 

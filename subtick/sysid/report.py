@@ -1,65 +1,20 @@
-"""What a fit shows: the commented constants file, a table for the terminal, and a plot."""
-
-import io
-from pathlib import Path
+"""What a fit shows: a table and remarks for the terminal, and a plot."""
 
 import numpy as np
-import tomlkit
-from matplotlib.figure import Figure
 from rich import box
 from rich.table import Table
 
-from subtick.arm.constants import FORMAT_VERSION, JointConstants
+from subtick.arm.constants import DEFAULT, as_records
+from subtick.arm.parameters import NO_STOP, max_accel, stiffness
 from subtick.arm.units import JOINT_NAMES, JOINTS, MRAD
-from subtick.errors import InputError
-from subtick.files import write_whole
+from subtick.charts import Chart, figure_text, style
 from subtick.rms import rms
-from subtick.sysid.fitting import DEFAULT, Fit
+from subtick.sysid.fitting import Fit
 from subtick.sysid.free_run import command_rms
 from subtick.sysid.stretches import duration, thin
+from subtick.sysid.verdict import POOR
 
-_TITLE = "Servo constants of one SO-101, written by `subtick fit`."
-_POOR = 0.5  # of the error of having no model
 _PLOTTED_S = 60.0
-
-
-def check_destination(path: Path) -> None:
-    """Refuse, before the work, to write over anything but an earlier fit."""
-    if path.suffix.lower() != ".toml":
-        raise InputError(f"{path}: constants are written as TOML; give a name that ends in .toml")
-    if path.exists() and path.stat().st_size:
-        with path.open(encoding="utf-8", errors="replace") as file:
-            if _TITLE not in file.read(200):
-                raise InputError(f"{path} exists and is not an earlier fit; choose another name")
-
-
-def save(fit: Fit, path: Path) -> Path:
-    """Write the constants to `path` and the plot beside them; returns the plot's path."""
-    write_whole(path, as_toml(fit))
-    picture = io.BytesIO()
-    plot(fit).savefig(picture, format="png", dpi=110)
-    write_whole(path.with_suffix(".fit.png"), picture.getvalue())
-    return path.with_suffix(".fit.png")
-
-
-def as_toml(fit: Fit) -> str:
-    document = tomlkit.document()
-    for line in (_TITLE, *summary(fit)):
-        document.add(tomlkit.comment(line))
-    document.add("version", tomlkit.item(FORMAT_VERSION))
-    for j, joint in enumerate(fit.constants):
-        table = tomlkit.table()
-        derived = (
-            f"Lag {joint.damping / joint.kp * 1e3:.0f} ms, sag up to {fit.sag[j] / MRAD:.0f} mrad, "
-            f"held-out error {fit.held_out_rms[j] / MRAD:.1f} mrad."
-        )
-        table.add(tomlkit.comment(_idle_remark(fit, j) if j in fit.idle else derived))
-        for name, value in joint.model_dump(exclude_none=True).items():
-            remark = "; NOT DETERMINED by this log" * (name in fit.undetermined[j])
-            meaning = JointConstants.model_fields[name].description
-            table.add(name, tomlkit.item(value).comment(f"{meaning}{remark}"))
-        document.add(JOINT_NAMES[j], table)
-    return tomlkit.dumps(document)
 
 
 def summary(fit: Fit) -> list[str]:
@@ -75,44 +30,47 @@ def summary(fit: Fit) -> list[str]:
 def remarks(fit: Fit) -> list[str]:
     """What the user should know before trusting each joint's constants."""
     lines = []
-    poor = fit.held_out_rms > _POOR * command_rms(each.part for each in fit.held_out)
+    poor = fit.held_out_rms > POOR * command_rms(each.part for each in fit.held_out)
     for j, (name, joint) in enumerate(zip(JOINT_NAMES, fit.constants, strict=True)):
         if j in fit.idle:
-            lines.append(f"{name}: {_idle_remark(fit, j)}")
+            lines.append(f"{name}: {idle_remark(fit, j)}")
             continue
         if poor[j]:
-            lines.append(f"{name}: a large held-out error; see the plot for a contact or a load")
-        if fit.undetermined[j]:
-            lines.append(f"{name}: not determined by this log: {', '.join(fit.undetermined[j])}")
-        stops = (stop for stop in (joint.low_stop, joint.high_stop) if stop is not None)
+            lines.append(f"{name}: a large held-out error; see the plot")
+        stops = (stop for stop in (joint.low_stop, joint.high_stop) if abs(stop) < NO_STOP)
         lines += [f"{name}: rests on a stop at {stop:.3f} rad" for stop in stops]
+    if count := sum(map(len, fit.undetermined)):
+        lines.append(f"{count} constants are not determined by this log; the file marks them.")
     return lines
 
 
 def as_table(fit: Fit) -> Table:
     table = Table("joint", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    headings = ["dead\ntime\nms", "lag\nms", "band\nmrad", "kp\nN·m/rad", "dry\nN·m", "load\nshare"]
-    for heading in (*headings, "sag\nmrad", "held-out\nRMS\nmrad"):
+    servos = as_records(fit.constants)
+    columns = {
+        "dead\ntime\nms": servos["dead_time"] * 1e3,
+        "lag\nms": servos["damping"] / stiffness(servos) * 1e3,
+        "kp\nN·m/rad": servos["kp"],
+        "accel\nrad/s²": max_accel(servos),
+        "back-\nlash\nmrad": servos["backlash"] / MRAD,
+        "band\nmrad": servos["band"] / MRAD,
+        "dry\nN·m": servos["dry"],
+        "load\nshare": servos["load_share"],
+    }
+    columns = {heading: each for heading, each in columns.items() if 0 < each.max() < 1e9}
+    for heading in (*columns, "held-out\nRMS\nmrad"):
         table.add_column(heading, justify="right")
-    for j, joint in enumerate(fit.constants):
-        table.add_row(
-            JOINT_NAMES[j],
-            f"{joint.dead_time * 1e3:.1f}",
-            f"{joint.damping / joint.kp * 1e3:.1f}",
-            f"{joint.band / MRAD:.1f}",
-            f"{joint.kp:.1f}",
-            f"{joint.dry:.3f}",
-            f"{joint.load_share:.2f}",
-            f"{fit.sag[j] / MRAD:.0f}",
-            "default" if j in fit.idle else f"{fit.held_out_rms[j] / MRAD:.1f}",
-        )
+    for j, name in enumerate(JOINT_NAMES):
+        error = "default" if j in fit.idle else f"{fit.held_out_rms[j] / MRAD:.1f}"
+        table.add_row(name, *(figure_text(each[j]) for each in columns.values()), error)
     return table
 
 
-def plot(fit: Fit) -> Figure:
+@style()
+def plot(fit: Fit) -> Chart:
     """Each joint's distance from its goal on held-out stretches, as read and as simulated."""
     errors = dict(zip(fit.held_out, fit.errors, strict=True))
-    figure = Figure(figsize=(13, 10), layout="constrained")
+    figure = Chart(13, 10)
     axes = figure.subplots(JOINTS, sharex=True)
     start, fitted = 0.0, fit.fitted_joints
     for stretch in thin(fit.held_out, _PLOTTED_S):
@@ -128,8 +86,8 @@ def plot(fit: Fit) -> Figure:
         start += scored.duration
     for j, axis in enumerate(axes):
         score = f"{fit.held_out_rms[j] / MRAD:.1f} mrad RMS"
-        title = f"{JOINT_NAMES[j]}: {_idle_remark(fit, j) if j in fit.idle else score}"
-        axis.set_title(title, loc="left", fontsize="medium")
+        title = f"{JOINT_NAMES[j]}: {idle_remark(fit, j) if j in fit.idle else score}"
+        axis.set_title(title)
         axis.margins(x=0)
     handles, labels = axes[fitted[0]].get_legend_handles_labels()
     figure.legend(handles[:3], labels[:3], loc="outside upper right", ncols=3, frameon=False)
@@ -138,5 +96,5 @@ def plot(fit: Fit) -> Figure:
     return figure
 
 
-def _idle_remark(fit: Fit, j: int) -> str:
+def idle_remark(fit: Fit, j: int) -> str:
     return f"{fit.idle[j]} in this log, so it keeps the default constants of {DEFAULT}"

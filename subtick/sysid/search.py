@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import Floats, Mask
+from subtick.arrays import Floats, Mask, Records
 from subtick.logs import Segment
-from subtick.sysid.coordinates import HIGH, LOW, PROBE, SHARED, to_values
-from subtick.sysid.free_run import fitted_servos, simulate
+from subtick.sysid.coordinates import Coordinates
+from subtick.sysid.free_run import simulate
 
 WINDOW = 20  # rows
 PULL = 0.01
@@ -36,10 +36,13 @@ Errors = NDArray[np.float32]  # (5, windows, WINDOW, points) rad
 class Search:
     """The loss on some runs, for the `active` (5,) joints between `stops` (2, 5) in rad."""
 
-    def __init__(self, runs: list[Segment], active: Mask, stops: Floats, seed: int) -> None:
-        self.runs, self.active, self.stops = runs, active, stops
+    def __init__(
+        self, space: Coordinates, runs: list[Segment], active: Mask, stops: Floats, seed: int
+    ) -> None:
+        self.space, self.runs, self.active, self.stops = space, runs, active, stops.copy()
         self.rng = np.random.default_rng(seed)
         self.scale = np.full(JOINTS, 0.01)  # rad
+        self.torque_share = np.ones(JOINTS)  # of the usual torque limit
 
     @property
     def pull(self) -> float:
@@ -50,10 +53,16 @@ class Search:
         """Whether little but rounding is left to explain, as in a simulated log."""
         return bool(np.median(self.scale[self.active]) < TICK / 2)
 
+    def servos(self, points: Floats) -> Records:
+        servos = self.space.servos(points)
+        servos["low_stop"], servos["high_stop"] = self.stops
+        servos["max_torque"] *= self.torque_share
+        return servos
+
     def errors(self, points: Floats) -> Errors:
-        servos, parts = fitted_servos(to_values(points)), []
+        servos, parts = self.servos(points), []
         for run in self.runs:
-            error = simulate(servos, self.stops, run) - run.reading[..., None]
+            error = simulate(servos, run) - run.reading[..., None]
             parts.append(error.astype(np.float32)[run.measured])
         rows = np.concatenate(parts)
         rows = rows[: len(rows) // WINDOW * WINDOW]
@@ -71,14 +80,14 @@ class Search:
 
     def loss(self, points: Floats) -> Floats:
         """Each joint's part (n, 5) of the loss at `points` (n, 5, parameters)."""
-        shared = SHARED[: points.shape[2]] / (self.active.sum() + _USUAL_WEIGHT)
+        shared = self.space.shared / (self.active.sum() + _USUAL_WEIGHT)
         centre = points[:, self.active].sum(axis=1, keepdims=True) * shared
         away = (points - centre) ** 2 + centre**2 * _USUAL_WEIGHT / self.active.sum()
         return (self.misfit(points) + self.pull * away.sum(axis=2)) * self.active
 
     def descend(self, point: Floats, steps: int, reach: float = 1.0) -> Floats:
         """Improve `point` (5, parameters). A wide `reach` of the probes steps over small dips."""
-        probes = _axis_probes(point.shape[1])
+        probes = self._axis_probes()
         for _ in range(steps):
             slopes, weight, gradients = self._probe(point, reach * probes)
             curvature = _weighted_products(slopes, slopes, weight)
@@ -90,7 +99,7 @@ class Search:
     def undetermined(self, point: Floats) -> Mask:
         """The parameters (5, parameters) that owe more to the pull than to the log."""
         self.scale = np.maximum(self.scale, TICK)  # what hangs on less than a tick is not known
-        slopes, weight, _ = self._probe(point, _axis_probes(point.shape[1]))
+        slopes, weight, _ = self._probe(point, self._axis_probes())
         probes = _valley_probes(_weighted_products(slopes, slopes, weight))
         first, second = (self._probe(point, reach * probes)[0] for reach in (0.7, 1.2))
         # Stick-slip makes slopes noisy. Noise would pass for curvature in the square of one probe.
@@ -99,15 +108,19 @@ class Search:
         pull_share = 2 * self.pull / (2 * self.pull + np.maximum(values, 0))
         return ((vectors**2 * pull_share[:, None, :]).sum(axis=2) > 0.5) & self.active[:, None]
 
+    def _axis_probes(self) -> Floats:
+        """Moves (probes, 5, parameters), one along each parameter."""
+        return np.diag(self.space.probe)[:, None].repeat(JOINTS, axis=1)
+
     def _pull_matrix(self, size: int) -> Floats:
         """P, such that the second term of the loss is xᵀ·P·x for a flattened point x."""
         mean = np.outer(self.active, self.active) / (self.active.sum() + _USUAL_WEIGHT)
-        return self.pull * (np.eye(JOINTS * size) - np.kron(mean, np.diag(SHARED[:size])))
+        return self.pull * (np.eye(JOINTS * size) - np.kron(mean, np.diag(self.space.shared)))
 
     def _trials(self, point: Floats, gradients: Floats, curvature: Floats) -> Floats:
         """The points (trials, 5, parameters) that the steps of `_TRIALS` lead to."""
         size = point.shape[1]
-        low, high, pull = LOW[:size], HIGH[:size], 2 * self._pull_matrix(size)
+        low, high, pull = self.space.low, self.space.high, 2 * self._pull_matrix(size)
         hessian, trials = block_diag(*curvature) + pull, []
         for way, damping, length in _TRIALS:
             gradient = gradients[way] + (pull @ point.ravel()).reshape(point.shape)
@@ -128,7 +141,9 @@ class Search:
         size = point.shape[1]
         # Random signs keep one joint's probe from passing for an effect of another's.
         moves = probes * self.rng.choice([-1.25, -0.8, 0.8, 1.25], (size, JOINTS, 1))
-        ahead, behind = (np.clip(point + way * moves, LOW[:size], HIGH[:size]) for way in (1, -1))
+        ahead, behind = (
+            np.clip(point + way * moves, self.space.low, self.space.high) for way in (1, -1)
+        )
         per_probe = np.linalg.pinv((ahead - behind).transpose(1, 2, 0))  # (5, probes, parameters)
         errors = self.errors(np.concatenate([ahead, behind]))
         slopes = (errors[..., :size] - errors[..., size:]) @ per_probe[:, None].astype(np.float32)
@@ -149,11 +164,6 @@ def _weighted_products(first: Errors, second: Errors, weight: Floats) -> Floats:
     shape = (JOINTS, weight.shape[1] * WINDOW, -1)
     weighted = first * weight[..., None, None].astype(np.float32)
     return (weighted.reshape(shape).swapaxes(1, 2) @ second.reshape(shape)).astype(float)
-
-
-def _axis_probes(size: int) -> Floats:
-    """Moves (probes, 5, parameters), one along each parameter."""
-    return np.diag(PROBE[:size])[:, None].repeat(JOINTS, axis=1)
 
 
 def _valley_probes(curvature: Floats) -> Floats:

@@ -1,6 +1,7 @@
 import resource
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -159,3 +160,20 @@ def test_goals_alone_are_targets_but_not_a_recording(tmp_path, motion):
     assert read_targets(tmp_path / "path.csv").paths[0].target == pytest.approx(motion[0] * 1e-3)
     with pytest.raises(InputError, match=r"no JOINT\.pos"):
         read_logs(tmp_path / "path.csv")
+
+
+def test_other_peoples_columns_and_units_give_the_same_log(tmp_path, motion):
+    goal, reading = motion
+    columns = {"Stamp": np.arange(len(goal)) * 1000 / 30}
+    columns |= {f"cmd_{j}": goal[:, j % 5] * TICK for j in range(6)}
+    columns |= {f"Enc[{j}]": np.degrees(reading[:, j % 5] * TICK) for j in range(6)}
+    pd.DataFrame(columns).to_csv(tmp_path / "theirs.csv", sep=";", index=False)
+    (tmp_path / "other.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(InputError, match=r"no header that names the joints.*--columns"):
+        read_logs(tmp_path)
+    mapping = {"columns": "time_ms=stamp,goal=cmd_*,reading=enc[*]"}
+    with pytest.raises(InputError, match=r"different units.*--goal-unit"):
+        read_logs(tmp_path, **mapping)
+    (segment,) = read_logs(tmp_path, **mapping, unit="deg", goal_unit="rad").segments
+    assert np.abs(np.array([segment.goal, segment.reading]) / TICK - motion).max() < 1
+    assert segment.dt == pytest.approx(1 / 30)

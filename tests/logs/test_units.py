@@ -164,3 +164,24 @@ def test_public_recordings(public_data):
     # The elbow travels from stop to stop, which is what the calibration recorded.
     travel = [reading[:, 2].min(), reading[:, 2].max()]
     assert travel == pytest.approx(calibration.tick_range[:, 2], abs=10)
+
+
+def test_a_dataset_as_a_download_leaves_it(dataset, motion, tmp_path):
+    root = dataset(*(each * 360 / 4095 for each in motion))
+    expected = read_logs(root).segments[0].reading
+    (root / "data").rename(tmp_path / "blobs")
+    (root / "data").symlink_to(tmp_path / "blobs")
+    assert np.array_equal(read_logs(root).segments[0].reading, expected)
+
+    (file,) = (tmp_path / "blobs").rglob("*.parquet")
+    with pytest.raises(InputError, match=r"meta.info\.json is missing"):
+        read_logs(file)
+    file.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    with pytest.raises(InputError, match="git lfs pull"):
+        read_logs(root)
+
+
+def test_a_copied_state_is_named_before_its_unit_is_asked_for(dataset):
+    state = np.random.default_rng(0).normal(0, 9, (240, 5))
+    with pytest.raises(InputError, match="copy"):
+        read_logs(dataset(state, state))

@@ -3,14 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from subtick.arm.constants import BUILT_IN, JointConstants, as_records, load_constants
+from subtick.arm.constants import BUILT_IN, as_records, from_records, load_constants
+from subtick.arm.parameters import NO_STOP, max_accel
 from subtick.arm.units import MRAD, TICK
 from subtick.errors import InputError
 from subtick.logs import LogWriter, read_logs
 from subtick.rms import rms
 from subtick.sysid.excitation import excitation
 from subtick.sysid.fitting import fit_arm
-from subtick.sysid.free_run import command_rms, free_run, free_run_rms
+from subtick.sysid.free_run import command_rms, free_run, free_run_errors
 from subtick.sysid.stretches import as_runs, cut
 
 
@@ -30,6 +31,15 @@ def test_the_excitation_reveals_lag_and_dead_time(draw_servos, record):
     assert not {"damping", "dead_time"} & {name for joint in fit.undetermined for name in joint}
 
 
+def test_the_excitation_reveals_the_real_servos_backlash_and_acceleration(record):
+    servos = as_records("lerobot")
+    servos["backlash"] = 0.009, 0.008, 0.008, 0.008, 0.007
+    servos["acceleration"], servos["kp"], servos["dry"] = 200, 18, 0.1
+    found = as_records(fit_arm([record(servos, excitation(30, 60))]).constants)
+    assert found["backlash"] == pytest.approx(servos["backlash"], abs=TICK)
+    assert max_accel(found) == pytest.approx(max_accel(servos), rel=0.15)
+
+
 def test_a_contact_does_not_bend_the_constants(draw_servos, record):
     servos = draw_servos(1)
     pressed = np.array([0, -0.8, -0.6, -0.3, 0])
@@ -43,7 +53,7 @@ def test_a_stop_is_found_and_the_free_run_keeps_to_it(draw_servos, record):
     log = replace(log, reading=np.minimum(log.reading, [1240 * TICK, 9, 9, 9, 9]))
     fit = fit_arm([log])
     assert fit.constants[0].high_stop == pytest.approx(1240 * TICK, abs=TICK)
-    assert [joint.low_stop or joint.high_stop for joint in fit.constants[1:]] == [None] * 4
+    assert [joint.high_stop - joint.low_stop for joint in fit.constants[1:]] == [2 * NO_STOP] * 4
     assert free_run(fit.constants, log)[:, 0].max() == pytest.approx(1240 * TICK)
 
 
@@ -80,13 +90,9 @@ def test_logs_that_say_nothing_are_refused(draw_servos, record):
 
 def test_the_free_run_of_the_true_constants_is_the_log(draw_servos, record):
     servos = draw_servos(5)
-    names = as_records(BUILT_IN["so101"]).dtype.names
-    truth = tuple(
-        JointConstants(**{name: float(joint[name]) for name in names}) for joint in servos
-    )
-    log = record(servos, excitation(30, 20))
-    assert rms(free_run_rms(truth, [log])) < 1.5 * MRAD
-    assert rms(free_run_rms(BUILT_IN["study"], [log])) > 10 * MRAD
+    log = record(servos, excitation(30, 20), settled=True)
+    assert rms(free_run_errors(from_records(servos), log)) < 1.5 * MRAD
+    assert rms(free_run_errors(BUILT_IN["study"], log)) > 10 * MRAD
 
 
 def test_the_command_names_idle_joints_and_guards_other_files(tmp_path, cli, draw_servos, record):
@@ -101,7 +107,7 @@ def test_the_command_names_idle_joints_and_guards_other_files(tmp_path, cli, dra
     assert "shoulder_pan: never follows its goal" in said
     assert "wrist_roll: never moves" in said
     constants = load_constants(out)
-    assert constants[0] == constants[4] == BUILT_IN["so101"][0] != constants[1]
+    assert constants[0] == constants[4] == BUILT_IN["lerobot"][0] != constants[1]
     assert (tmp_path / "arm.fit.png").read_bytes().startswith(b"\x89PNG")
 
     out.write_text("mine = 1")
@@ -116,7 +122,7 @@ def test_a_real_arm_on_episodes_that_the_fit_never_saw(public_data):
 
     constants = fit_arm(episodes("0-19")).constants
     shares = [
-        rms(free_run_rms(constants, [each])) / rms(command_rms([each]))
+        rms(free_run_errors(constants, each)) / rms(command_rms([each]))
         for each in episodes("20-49")
     ]
     assert np.median(shares) <= 0.13

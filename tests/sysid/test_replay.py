@@ -4,13 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from subtick.arm.constants import BUILT_IN
+from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.units import TICK
-from subtick.controllers import make_replayer
+from subtick.baselines.tuning import SHIPPED, Tuned
+from subtick.controllers import Recipe
 from subtick.learned.checkpoint import Checkpoint
-from subtick.logs import LogWriter, Segment
+from subtick.logs import LogWriter, Segment, read_logs
 from subtick.sysid.excitation import excitation
 from subtick.sysid.free_run import free_run
+from subtick.sysid.replay import score_logs
 from subtick.sysid.replay_batch import forecast_errors, make_replay_batches
 
 TOLD = BUILT_IN["so101"]
@@ -47,9 +49,9 @@ def test_a_forecast_knows_no_later_reading_or_goal(observer):
     reading, goal = log.reading.copy(), log.goal.copy()
     reading[198:] += 5 * TICK  # the forecast of row 200 is made at row 197,
     goal[200:] += 50 * TICK  # and may know the goals up to row 199
+    controller = Recipe.of(f"replay+{observer}").controller(as_records(TOLD), 1 / 30)
     before, after = (
-        forecast_errors(make_replayer(observer, TOLD, 30), make_replay_batches(TOLD, [each])[0])
-        + each.reading[3:]
+        forecast_errors(controller, make_replay_batches(TOLD, [each])[0]) + each.reading[3:]
         for each in (log, replace(log, reading=reading, goal=goal))
     )
     assert len(before) == 297
@@ -57,25 +59,50 @@ def test_a_forecast_knows_no_later_reading_or_goal(observer):
     assert after[198] != pytest.approx(before[198], abs=1e-4)
 
 
-def test_training_on_a_log_improves_its_forecast_and_serves_its_rate(cli, tmp_path):
+def test_a_joint_that_ignores_its_goal_is_left_out(cli, tmp_path):
+    log = exact_log(30).rows(0, 600)
+    log = write(
+        replace(log, reading=log.reading * [1, 1, 1, 1, 0] + [0, 0, 0, 0, 652 * TICK]),
+        tmp_path / "a.csv",
+    )
+    _, output, notes = cli("replay", log, "--constants", "so101", "--json")
+    assert "wrist_roll never follows its goal" in notes
+    assert json.loads(output)["free_run_rms_mrad"] < 2
+
+
+def test_tuning_on_a_log_improves_the_filters_forecast_of_it(cli, tmp_path):
+    log, file = write(exact_log(30).rows(0, 600), tmp_path / "a.csv"), tmp_path / "tuned.toml"
+    told = "--constants", "sticky"
+    assert cli("tune", "--logs", log, *told, "--trials", 30, "--out", file)[0] == 0
+    before, after = (
+        json.loads(cli("replay", log, *told, "--json", *more)[1])["forecast_rms_mrad"]
+        for more in ((), ("--settings", file))
+    )
+    assert after["kalman"] < 0.97 * before["kalman"]
+    assert after["ekf"] == before["ekf"]
+
+
+def test_training_on_a_log_improves_its_forecast_and_serves_its_rate(
+    cli, tmp_path, quick_validation
+):
     log, config = write(exact_log(40), tmp_path / "log.csv"), tmp_path / "c.toml"
     replay = "replay", log, "--constants", "sticky", "--json"
-    assert "learned is left out" in cli(*replay)[2]
     config.write_text("log_share = 0.8\narms = 12\nupdates = 100")
     train = "train", "--config", config, "--logs", log, "--out", tmp_path / "run"
     assert "needs --constants" in cli(*train)[2]
     assert cli(*train, "--constants", "sticky")[0] == 0
     assert Checkpoint.find(str(tmp_path / "run")).design.rates_hz == [30, 40]
-    forecasts = json.loads(cli(*replay, "--observer", tmp_path / "run")[1])["forecast_rms_mrad"]
-    assert forecasts[str(tmp_path / "run")] < 0.9 * forecasts["ekf"]
+    assert cli(*train[:-1], tmp_path / "untrained", "--constants", "sticky", "--updates", 1)[0] == 0
+    runs = [str(tmp_path / name / "resume.safetensors") for name in ("run", "untrained")]
+    figures = json.loads(cli(*replay, *(f"--observer={run}" for run in runs))[1])
+    trained, untrained = map(figures["forecast_rms_mrad"].get, runs)
+    print(trained, untrained)
+    assert trained < 0.9 * untrained
 
 
-def test_the_network_forecasts_a_real_arm_better_than_the_filters(cli, tmp_path, public_data):
-    arm = tmp_path / "arm.toml"
-    assert cli("fit", public_data / "sage" / "fit", "--out", arm)[0] == 0
-    figures = json.loads(
-        cli("replay", public_data / "sage" / "check", "--constants", arm, "--json")[1]
-    )
+def test_the_network_forecasts_a_real_arm_better_than_the_filters(public_data):
+    fitted = Tuned.read(SHIPPED / "replay+ekf_sage_50hz.toml").constants
+    figures = score_logs(read_logs(public_data / "sage" / "check").segments, fitted)
     print(figures["free_run_rms_mrad"], figures["forecast_rms_mrad"])
     forecasts = figures["forecast_rms_mrad"]
     assert figures["free_run_rms_mrad"] < 3.3

@@ -6,7 +6,7 @@ import tomlkit
 from subtick import make_controller
 from subtick.arm.units import JOINT_NAMES
 from subtick.envs.draws import Draws
-from subtick.envs.suites import Suite, payload
+from subtick.envs.suites import Suite
 from subtick.eval.metrics import Scores
 from subtick.eval.rollout import run_episodes
 
@@ -31,7 +31,8 @@ def test_learned_beats_mpca_on_constants_from_a_fit(cli, tmp_path):
     assert cli("excite", "--sim", "--sim-arm", true, "--duration", 90, "--out", log)[0] == 0
     assert cli("fit", log, "--out", fitted)[0] == 0
 
-    episodes = Suite(str(true), (payload(0, 0.2),)).draw(Draws.of("test", 0, np.arange(96)), 30)
+    suite = Suite("nominal", constants=true, payload=(0, 0.2))
+    episodes = suite.draw(Draws.of("test", 0, np.arange(96)), 30)
     mpca, learned = (
         Scores.of(run_episodes(make_controller(name, fitted), episodes)).rms_mrad
         for name in ("mpca", "learned")
