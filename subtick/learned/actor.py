@@ -12,9 +12,9 @@ ACTIONS = ("angle", "speed", "w", "friction")
 ACTION_LIMIT = 8.0  # beyond this, the bound on the outputs leaves nothing to gain
 
 
-def spread_actions(actions: Sequence[str]) -> Tensor:
+def spread_actions(actions: Sequence[str], outputs: int) -> Tensor:
     """The matrix (actions, outputs) that puts each named action in its place among `OUTPUTS`."""
-    rows = dict(zip(OUTPUTS, torch.eye(len(OUTPUTS), device="cpu"), strict=True))
+    rows = dict(zip(OUTPUTS, torch.eye(outputs, device="cpu"), strict=False))
     return torch.stack([look_up(rows, name, "action") for name in actions])
 
 
@@ -25,7 +25,7 @@ class Actor(nn.Module):
         self, features: int, outputs: int, width: int = 64, actions: Sequence[str] = ACTIONS
     ) -> None:
         super().__init__()
-        self.width, self.actions, self._spread = width, actions, spread_actions(actions)
+        self.width, self.actions, self._spread = width, actions, spread_actions(actions, outputs)
         self.hidden = nn.Sequential(
             nn.Linear(features, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()
         )

@@ -3,23 +3,23 @@
 Loading one runs no code from it. A class of the user's is imported only when the user names it.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from pydantic import ValidationError
 from torch import nn
 
-from subtick.control.model import JointModel
-from subtick.errors import InputError, UntrainedRateError, explain
+from subtick.baselines.tuning import from_version_1
+from subtick.errors import InputError, explain
 from subtick.learned.design import NETWORKS, Design
-from subtick.learned.observer import LearnedObserver
+from subtick.learned.features import VERSION_1_FEATURES
+from subtick.learned.outputs import VERSION_1_OUTPUTS
+from subtick.learned.runtime import Exported
 from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.plugins import is_class_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "observer.safetensors"
 SHIPPED = Path(__file__).with_name("weights")
 
@@ -29,15 +29,12 @@ class Checkpoint:
     design: Design
     network: nn.Module
     training: dict[str, Any]  # the config, the versions, and the validation score
+    export: Path | None = None  # the same network as ONNX, which ships beside our own
 
-    def observer(self, rate_hz: float) -> Callable[[JointModel], LearnedObserver]:
-        rates = self.design.rates_hz
-        if not self.design.serves(rate_hz):
-            raise UntrainedRateError(
-                f"this network was trained for a rate of {', '.join(f'{r:g}' for r in rates)} Hz, "
-                f"not {rate_hz:g}; use one of those, or run `subtick train --rate {rate_hz:g}`"
-            )
-        return self.design.observer(self.network)
+    @property
+    def quickest(self) -> nn.Module:
+        """The network, for a controller that only runs it."""
+        return Exported(self.export) if self.export else self.network
 
     def save(self, path: Path) -> None:
         header = {"version": FORMAT_VERSION, "design": self.design.model_dump()}
@@ -47,10 +44,7 @@ class Checkpoint:
     def load(cls, path: Path, named_class: str | None = None) -> "Checkpoint":
         """Read `path`. A network that is not ours must be vouched for as `named_class`."""
         header, weights = read_tensors(path, FORMAT_VERSION)
-        try:
-            design = Design.model_validate(header.get("design"))
-        except ValidationError as error:
-            raise explain(f"{path} is not an observer's checkpoint", error) from error
+        design = stored_design(header, path)
         if named_class:
             design.network = named_class
         elif design.network not in NETWORKS:
@@ -58,9 +52,9 @@ class Checkpoint:
                 f"{path} holds weights for {design.network!r}, which is imported only if you name "
                 f"it: write the observer as {design.network}@{path}"
             )
-        else:
-            with torch.device("meta"):  # sizes come from the file, so check them before allocating
-                fit_weights(design.build_network(), weights, path, assign=True)
+        if "progress" in header:  # a run's latest state, which also holds its optimiser's
+            own = (name for name in weights if name.startswith("network."))
+            weights = {name.removeprefix("network."): weights[name] for name in own}
         network = design.build_network()
         fit_weights(network, weights, path)
         return cls(design, network.eval(), header.get("training", {}))
@@ -73,13 +67,30 @@ class Checkpoint:
             named_class, place = "", name
         path = Path(place) if place else _only_run_of(named_class)
         if name.isidentifier() and (shipped := SHIPPED / f"{name}.safetensors").exists():
-            path = shipped
+            return replace(cls.load(shipped), export=shipped.with_suffix(".onnx"))
         return cls.load(path / FILE_NAME if path.is_dir() else path, named_class)
 
 
-def fit_weights(network: nn.Module, weights: dict[str, Any], path: object, **how: bool) -> None:
+def stored_design(header: dict[str, Any], path: Path) -> Design:
+    """The design in the header of a checkpoint, or of a run's state, of any version."""
+    stored, first = header.get("design"), header["version"] == 1
+    if first and isinstance(stored, dict):
+        stored = stored | {"features": VERSION_1_FEATURES, "outputs": VERSION_1_OUTPUTS}
     try:
-        network.load_state_dict(weights, **how)
+        design = Design.model_validate(stored)
+    except ValidationError as error:
+        raise explain(f"{path} is not an observer's checkpoint", error) from error
+    if first:
+        # The network corrects the model and the filter of its time, and its gate never parked.
+        design.smooth_model = True
+        design.filter_settings = from_version_1(design.filter, design.filter_settings)
+        design.planner_settings["worthwhile_ticks"] = 0.1
+    return design
+
+
+def fit_weights(network: nn.Module, weights: dict[str, Any], path: object) -> None:
+    try:
+        network.load_state_dict(weights)
     except RuntimeError as error:
         first = " ".join(str(error).splitlines()[1:2]).strip().rstrip(". ")[:300]
         raise InputError(

@@ -2,14 +2,16 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import glu, silu
 
 from subtick.arm.units import JOINTS
 from subtick.learned.features import DT
 
 
 class Recurrent(nn.Module):
-    """One GRU for all five joints, told which joint it serves and what the others see."""
+    """One GRU for all five joints, told which joint it serves and what the others see.
+
+    It is the default network. Subclass it to add features, outputs or a loss of your own.
+    """
 
     def __init__(self, features: int, outputs: int, width: int = 64) -> None:
         super().__init__()
@@ -25,13 +27,14 @@ class Recurrent(nn.Module):
 
     def forward(self, features: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
         """`features` (arms, 5, F) and `state` (arms, 5, width) to outputs (arms, 5, outputs)."""
-        seen = glu(self.encode(features) + self.joint)
+        seen = nn.functional.glu(self.encode(features) + self.joint)
         if state is None:
             state = torch.zeros_like(seen)
         # A payload shows on three joints at once, and so is found a step sooner by all of them.
-        seen = seen + self.spread(silu(self.gather((seen + state).flatten(1)))).view_as(seen)
+        seen = seen + self.spread(
+            nn.functional.silu(self.gather((seen + state).flatten(1)))
+        ).view_as(seen)
         stepped = self.cell(seen.flatten(0, 1), state.flatten(0, 1)).view_as(state)
         # A shorter step moves the state less, so that its memory lasts about as long at every rate.
-        pace = features[0, 0, DT].item() ** 0.5
-        state = stepped if pace > 0.999 else torch.lerp(state, stepped, pace)
-        return self.decode(glu(self.mix(torch.cat([seen, state], dim=-1)))), state
+        state = torch.lerp(state, stepped, features[:, :1, DT, None].clamp(max=1).sqrt())
+        return self.decode(nn.functional.glu(self.mix(torch.cat([seen, state], dim=-1)))), state

@@ -3,7 +3,7 @@
     correction = unit · sinh(4 · tanh(output / 4))
 
 That is linear near zero, and at most 27 units. Zero leaves the filter's estimate as it is, but
-for moving its angle into the tick of the reading.
+for moving its angle within the bounds that the reading sets.
 """
 
 import math
@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtick.arm.servo import clip
-from subtick.arm.units import JOINTS, READING_VARIANCE, TICK
+from subtick.arm.units import JOINTS, TICK
 from subtick.arrays import Floats, Mask, Records
 from subtick.control.course import ERROR_KINDS, error_shapes
+from subtick.control.dynamics import ANGLE, GAIN, SPEED, STATES, keep_possible
 from subtick.jit import inline, kernel
 
 _KNOTS_MS = (0, 33, 67, 100, 167)
 
-# Each output, and its unit.
+# Each output, and its unit. A checkpoint names those that it gives; the others are zero.
 _UNITS = {
     "angle": 3e-4,  # rad
     "speed": 0.01,  # rad/s
@@ -31,11 +32,18 @@ _UNITS = {
     "inertia": 2e-4,  # s²
     "band": 0.001,  # rad
     "stiction": 0.001,  # rad
+    # Hidden constants of the model, by the names that they have in its state.
+    "backlash": 0.002,  # rad
+    "softness": 0.25,
 }
 OUTPUTS = tuple(_UNITS)
 _UNIT = np.array(list(_UNITS.values()))
 _ANGLE, _SPEED, _LEVEL, _FIRST_KNOT = range(4)
 _FIRST_ERROR = _FIRST_KNOT + len(_KNOTS_MS)
+_FIRST_HIDDEN = _FIRST_ERROR + ERROR_KINDS
+VERSION_1_OUTPUTS, HIDDEN_OUTPUTS = OUTPUTS[:_FIRST_HIDDEN], OUTPUTS[_FIRST_HIDDEN:]
+HIDDEN_STATES = np.array([list(STATES).index(name) for name in HIDDEN_OUTPUTS])
+HIDDEN_UNITS = _UNIT[_FIRST_HIDDEN:]
 _BOUND = 4.0
 
 _TRUST_LASTS_S = 0.5
@@ -57,53 +65,59 @@ def _correction(output: float, index: int) -> tuple[float, float]:
 
 
 @inline
-def _trust(squares: Floats, own: float, filters: float, dt: float) -> float:
+def _trust(squares: Floats, own: float, filters: float, resolution: float, dt: float) -> float:
     """1 while the network predicts readings about as well as the filter, falling to 0 if not."""
     squares[0] += (own**2 - squares[0]) * dt / _TRUST_LASTS_S
     squares[1] += (filters**2 - squares[1]) * dt / _TRUST_LASTS_S
-    ratio = squares[0] / (squares[1] + READING_VARIANCE)
-    return min(max(3 - ratio, 0.0), 1.0)
+    ratio = squares[0] / (squares[1] + max(resolution, TICK) ** 2 / 12)
+    return min(max(2 * (2.2 - ratio), 0.0), 1.0)
 
 
 @kernel
 def correct(
+    joints: Records,
     course: Records,
     dt: float,
-    knots: Floats,
     memory: Records,
-    outputs: NDArray[np.float32],
+    evidence: Records,
     seen: Mask,
-    innovation: Floats,
+    own: tuple[Floats, Floats, Floats],
     filtered: tuple[Floats, Floats, Floats],
-    estimate: tuple[Floats, Floats, Floats],
+    knots: Floats,
+    outputs: NDArray[np.float32],
+    angle: Floats,
+    speed: Floats,
     trust: Floats,
     wary: bool,
 ) -> bool:
-    """Fill `estimate` and `trust` from the `filtered` estimate; false on a NaN."""
+    """Fill `angle`, `speed`, `trust`, and our `own` w and hidden state; false on a NaN."""
     change = np.empty(len(_UNIT))
     for arm in range(len(course)):
         for j in range(JOINTS):
+            joint, kept, known = joints[arm, j], memory[arm, j], evidence[arm, j]
+            ours, theirs = own[0][arm, j], filtered[0][arm, j]
+            if wary:
+                misses = own[2][arm, j], filtered[2][arm, j]
+                trust[arm, j] = _trust(kept.squares, *misses, joint.resolution, dt)
             for i in range(len(change)):
                 if not math.isfinite(outputs[arm, j, i]):
                     return False
-                change[i] = _correction(outputs[arm, j, i], i)[0]
-            kept, angle, speed = memory[arm, j], filtered[0][arm, j], filtered[1][arm, j]
-            if wary:
-                trust[arm, j] = _trust(kept.squares, kept.miss, innovation[arm, j], dt)
-            share = trust[arm, j]
-            if seen[arm, j]:
-                angle = kept.reading + clip(angle - kept.reading, TICK / 2)
-            kept.angle, kept.speed = angle + change[_ANGLE], speed + change[_SPEED]
-            estimate[0][arm, j] = angle + share * change[_ANGLE]
-            estimate[1][arm, j] = speed + share * change[_SPEED]
-            for k in range(len(knots) - 1, -1, -1):
+                change[i] = trust[arm, j] * _correction(outputs[arm, j, i], i)[0]
+
+            bounded = min(max(theirs[ANGLE], known.low), known.high)
+            kept.angle = (bounded if seen[arm, j] else theirs[ANGLE]) + change[_ANGLE]
+            angle[arm, j], speed[arm, j] = kept.angle, theirs[SPEED] + change[_SPEED]
+            ours[GAIN] = theirs[GAIN]
+            for i, state in enumerate(HIDDEN_STATES):
+                ours[state] = theirs[state] + change[_FIRST_HIDDEN + i]
+            keep_possible(joint, course[arm, j, 0], ours)
+            for k in range(len(knots)):
                 extra, shapes = change[_LEVEL], error_shapes(course[arm, j, k])
                 for i in range(len(_KNOTS_MS)):
                     extra += knots[k, i] * change[_FIRST_KNOT + i]
                 for i in range(ERROR_KINDS):
                     extra += shapes[i] * change[_FIRST_ERROR + i]
-                estimate[2][arm, j, k] = filtered[2][arm, j, k] + share * extra
-                kept.w = filtered[2][arm, j, k] + extra
+                own[1][arm, j, k] = filtered[1][arm, j, k] + extra
     return True
 
 
@@ -113,14 +127,16 @@ def pull_back(
 ) -> NDArray[np.float32]:
     """The chain rule through `correct`, for n quantities at once.
 
-    Their `slopes` (arms, 5, n, 2 + steps) by angle, speed and w become (arms, 5, n, outputs).
+    Their `slopes` (arms, 5, n, 2 + steps) by angle, speed and w become (arms, 5, n + 1, outputs).
+    The last row holds each correction's own derivative, in its units.
     """
-    pulled = np.empty((len(course), JOINTS, slopes.shape[2], len(_UNIT)), np.float32)
+    pulled = np.empty((len(course), JOINTS, slopes.shape[2] + 1, len(_UNIT)), np.float32)
     total, derivative = np.empty(len(_UNIT)), np.empty(len(_UNIT))
     for arm in range(len(course)):
         for j in range(JOINTS):
             for i in range(len(_UNIT)):
                 derivative[i] = _correction(outputs[arm, j, i], i)[1]
+                pulled[arm, j, -1, i] = derivative[i] / _UNIT[i]
             for n in range(slopes.shape[2]):
                 total[:] = 0
                 total[_ANGLE], total[_SPEED] = slopes[arm, j, n, 0], slopes[arm, j, n, 1]

@@ -6,11 +6,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from subtick.arm.timing import MAX_RATE_HZ, MIN_RATE_HZ
+from subtick.baselines import OBSERVERS
 from subtick.errors import explain
 from subtick.files import check_version, read_toml
+from subtick.learned.checkpoint import Checkpoint
 from subtick.plugins import is_class_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MAX_ARM_STEPS = 32_768  # in an update; a network of the default size keeps about 1 GB for so many
+
+_FINE_TUNING_RATE = 5e-4
 
 Rate = Annotated[float, Field(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)]
 
@@ -26,6 +31,8 @@ class LogSource(BaseModel):
     unit: str | None = None
     calibration: str | None = None
     episodes: str | None = None
+    columns: str | None = None
+    goal_unit: str | None = None
 
 
 class PpoSettings(BaseModel):
@@ -46,7 +53,6 @@ class PpoSettings(BaseModel):
 PPO_RECIPE = {
     "network": "actor",
     "filter": "alphabeta",
-    "planner_settings": {},
     "constants": "so101",
     "updates": 1000,
     "arms": 64,
@@ -67,17 +73,15 @@ class Config(BaseModel):
     # What is trained.
     network: str = "recurrent"  # or module:Class
     network_args: dict[str, Any] = {}  # passed to the class after (features, outputs)
-    filter: Literal["alphabeta", "kalman", "ekf"] = "ekf"  # that the network corrects
-    # Of mpc. Any left out are those tuned for the filter.
-    planner_settings: dict[str, FiniteFloat] = {
-        "smoothness": 1e-3,
-        "closeness": 2e-4,
-        "worthwhile_ticks": 0.4,
-    }
+    filter: str = "ekf"  # the classical observer that the network corrects
+    # Of mpc. Any left out are ours; the checkpoint records them all.
+    planner_settings: dict[str, FiniteFloat] = {}
 
     # What it is trained for.
     constants: str | None = None  # a name or a file; by default, the built-in and random ones
+    suites: list[str] = []  # names or files, to train and validate on; by default, a wide mixture
     rates_hz: list[Rate] = Field(default=[30.0], min_length=1)  # the first gets most of the updates
+    rate_span: bool = False  # whether to serve all rates from the lowest of those to the highest
     breadth: float = Field(default=0.4, ge=0, le=1)  # share of arms unlike the suites' in form
     logs: list[LogSource] = []  # real readings to forecast as well
     log_share: float = Field(default=0.08, ge=0, le=1)  # of the updates, if there are logs
@@ -87,14 +91,18 @@ class Config(BaseModel):
     start_from: str | None = None  # a checkpoint of the same network, for the first weights
     updates: int = Field(default=4000, ge=1, le=10_000_000)
     arms: int = Field(default=32, ge=1, le=4096)  # in an update at 30 Hz
+    workers: int = Field(default=2, ge=1, le=64)  # that share those arms
     window: int = Field(default=24, ge=8, le=150)  # steps in an update; gradients end there
     learning_rate: float = Field(default=8e-3, gt=0)  # falls to zero along a line
     weight_decay: float = Field(default=0.01, ge=0)
     max_gradient: float = Field(default=1.0, gt=0)
     angle_weight: float = Field(default=1.0, ge=0)
     forecast_weight: float = Field(default=1.0, ge=0)
+    hidden_weight: float = Field(default=0.3, ge=0)
+    advice_weight: float = Field(default=1.0, ge=0)
     tracking_weight: float = Field(default=0.2, ge=0)
     jitter_weight: float = Field(default=0.002, ge=0)
+    loss: str | None = None  # module:function, a term of your own
     validate_every: int = Field(default=500, ge=1)  # updates at most; checkpoints come as often
     ppo: PpoSettings | None = None
 
@@ -104,11 +112,26 @@ class Config(BaseModel):
         return PPO_RECIPE | values if values.get("algo") == "ppo" else values
 
     @model_validator(mode="after")
-    def _check_ppo(self) -> "Config":
+    def _check(self) -> "Config":
+        if self.arms * self.window > MAX_ARM_STEPS:
+            raise ValueError(
+                f"arms × window is {self.arms * self.window:,}; the limit is {MAX_ARM_STEPS:,}"
+            )
+        if self.filter not in OBSERVERS:
+            raise ValueError(f"unknown filter {self.filter!r}; choose from {', '.join(OBSERVERS)}")
         if self.ppo and self.algo != "ppo":
             raise ValueError('the ppo table is read only with algo = "ppo"')
-        if self.algo == "ppo" and (self.network != "actor" or self.logs or len(self.rates_hz) > 1):
-            raise ValueError("PPO trains the network named actor, at one rate and without logs")
+        if self.algo == "ppo" and (
+            self.network != "actor"
+            or len(self.rates_hz) > 1
+            or self.logs
+            or self.loss
+            or self.suites
+        ):
+            raise ValueError(
+                "PPO trains the network named actor, at one rate, on ppo.suite, and without logs "
+                "or a loss"
+            )
         return self
 
     def observer_name(self, out: Path) -> str:
@@ -119,10 +142,18 @@ class Config(BaseModel):
 
     @classmethod
     def load(cls, path: Path | None = None, **flags: Any) -> "Config":
-        """The defaults, overridden by the TOML file at `path`, then by the `flags` not None."""
+        """The defaults, overridden by the TOML file at `path`, then by the `flags` not None.
+
+        A run that starts from a checkpoint has that one's network, and a gentler learning rate.
+        """
         values = read_toml(path) if path else {}
         check_version(path, values.get("version", FORMAT_VERSION), FORMAT_VERSION)
+        values |= {name: flag for name, flag in flags.items() if flag is not None}
+        if isinstance(values.get("start_from"), str):
+            design = Checkpoint.find(values["start_from"]).design
+            same = design.model_dump(include={"network", "network_args", "filter"})
+            values = same | {"learning_rate": _FINE_TUNING_RATE} | values
         try:
-            return cls(**values | {name: flag for name, flag in flags.items() if flag is not None})
+            return cls.model_validate(values | {"version": FORMAT_VERSION})
         except ValidationError as error:
             raise explain(path or "the training config", error) from error

@@ -1,20 +1,60 @@
 """A training run, from a config to a folder."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import torch
+from torch import Tensor, nn
 
+from subtick.envs.suites import Suite, SuiteSource
 from subtick.errors import InputError, NotFiniteError
+from subtick.learned.observer import one_thread
+from subtick.plugins import name_of
 from subtick.train.closed_loop import ClosedLoopTrainer
 from subtick.train.config import Config
+from subtick.train.losses import Window
 from subtick.train.run_folder import RunFolder
 from subtick.train.trainer import Progress, Trainer
 
 
 class DivergedError(InputError):
     pass
+
+
+def train_observer(
+    out: str | Path,
+    *,
+    suites: Sequence[SuiteSource] | SuiteSource = (),
+    network: str | type[nn.Module] | None = None,
+    loss: str | Callable[[Window], Tensor] | None = None,
+    resume: bool = False,
+    **settings: Any,
+) -> str:
+    """Train an observer, as `subtick train` does. Returns the name of `mpc` with that observer.
+
+    Args:
+        out: the run's folder, which must be new.
+        suites: to train and validate on; by default, a wide mixture of arms.
+        network: a `torch.nn.Module` class of your own, in place of `Recurrent`.
+        loss: a term of your own, which is added to the built-in ones. It gets a `Window`, and
+            returns one number as a tensor.
+        resume: whether to continue the run in `out`.
+        settings: any other key of a training config, such as `updates` or `seed`.
+    """
+    sources = [suites] if isinstance(suites, str | Path | Suite) else suites
+    config = Config.load(
+        RunFolder(Path(out)).config if resume else None,
+        suites=[name_of(s) if isinstance(s, Suite) else str(s) for s in sources] or None,
+        network=name_of(network) if callable(network) else network,
+        loss=name_of(loss) if callable(loss) else loss,
+        **{name: str(each) if isinstance(each, Path) else each for name, each in settings.items()},
+    )
+    if train(config, Path(out), resume).best_update == 0:
+        warnings.warn(
+            f"training did not improve on its first weights, which {out} holds", stacklevel=2
+        )
+    return f"mpc+{config.observer_name(Path(out))}"
 
 
 def train(
@@ -26,7 +66,7 @@ def train(
     """Train into the folder `out`, whose `observer.safetensors` is the best by validation."""
     folder = RunFolder(out)
     folder.check(config, resume)
-    with _quick_torch():
+    with one_thread():
         trainer = _trainer_class(config)(config, folder)
         try:
             trainer.run(show)
@@ -37,7 +77,7 @@ def train(
                 + "Try a lower learning_rate."
             ) from error
         finally:
-            trainer.board.close(config.model_dump(), trainer.progress.best_mrad)
+            trainer.dashboard.close(config.model_dump(), trainer.progress.best_mrad)
     return trainer.progress
 
 
@@ -47,16 +87,3 @@ def _trainer_class(config: Config) -> type[Trainer]:
 
         return PpoTrainer
     return ClosedLoopTrainer
-
-
-@contextmanager
-def _quick_torch() -> Iterator[None]:
-    """Small networks run fastest on one thread, and in bfloat16 products where the CPU has them."""
-    threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
-    torch.set_num_threads(1)
-    torch.set_float32_matmul_precision("medium")
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_float32_matmul_precision(precision)

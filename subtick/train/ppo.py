@@ -39,8 +39,7 @@ class PpoTrainer(Trainer):
         arms = TrackVecEnv(
             config.arms, suite=ppo.suite, rate_hz=config.rates_hz[0], constants=config.constants
         )
-        settings = design.planner_settings, design.filter_settings
-        env = EachJoint(ObserverAction(arms, "mpc", design.filter, self.network.actions, settings))
+        env = EachJoint(ObserverAction(arms, "mpc", design.filter, self.network.actions, design))
         model = PPO(
             "MlpPolicy",
             env,
@@ -86,7 +85,7 @@ class PpoTrainer(Trainer):
             arm_steps = config.arms * config.window
             general["train/arm_steps_per_s"] = arm_steps / (time.perf_counter() - started)
             own = {tag.replace("train/", "ppo/"): value for tag, value in figures.items()}
-            self.board.log(progress.update, general | own)
+            self.dashboard.log(progress.update, general | own)
             yield
 
     def _tensors(self) -> dict[str, torch.Tensor]:

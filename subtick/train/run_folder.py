@@ -2,6 +2,7 @@
 
 import json
 import platform
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import tomlkit
 
 from subtick.arm.constants import load_constants
+from subtick.arm.parameters import JointConstants
 from subtick.errors import InputError
 from subtick.files import write_whole
 from subtick.learned.checkpoint import FILE_NAME
 from subtick.train.config import Config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LIBRARIES = ("subtick", "torch", "numpy", "numba", "mujoco", "stable-baselines3")
 
 
@@ -32,12 +34,13 @@ class RunFolder:
             if resume:
                 raise InputError(f"there is no run to resume in {self.path}; leave out --resume")
             return
-        if self.record.exists() and not (self.best.exists() or self.latest.exists()):
+        record = self._own_record()
+        if record and all(map(self._is_scrap, self.path.iterdir())):
             return  # a run that failed before its first checkpoint, and has nothing to lose
-        if not resume or not self.config.exists():
+        if not resume or not record:
             raise InputError(
                 f"{self.path} is not empty; choose another --out"
-                + (", or continue its run with --resume" if self.config.exists() else "")
+                + (", or continue its run with --resume" if record else "")
             )
         before, now = Config.load(self.config).model_dump(), config.model_dump()
         if changed := [name for name in now if name != "updates" and now[name] != before[name]]:
@@ -45,10 +48,23 @@ class RunFolder:
                 f"the run in {self.path} cannot be resumed with another {', '.join(changed)}; "
                 "only --updates may change"
             )
-        if self.record.exists() and json.loads(self.record.read_bytes())["constants"] != _values(
-            config
-        ):
+        stored = {
+            name: [JointConstants(**joint).model_dump() for joint in joints]
+            for name, joints in record["constants"].items()
+        }
+        if stored != _values(config):
             raise InputError(f"a constants file has changed since the run in {self.path} began")
+
+    def _own_record(self) -> dict[str, Any] | None:
+        """The folder's `run.json`, if `begin` wrote it."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record = json.loads(self.record.read_bytes())
+            if "subtick" in record["versions"] and self.config.exists():
+                return dict(record)
+        return None
+
+    def _is_scrap(self, file: Path) -> bool:
+        return file in (self.config, self.record) or file.name.startswith("events.out.tfevents.")
 
     def begin(self, config: Config) -> dict[str, Any]:
         """Write the config and the record of the run; returns the record, for its checkpoints."""

@@ -1,4 +1,4 @@
-"""Which lesson comes next: several batches of episodes are in flight at once, out of step."""
+"""Which window comes next: several batches of episodes are under way at once, out of step."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,11 +7,13 @@ import numpy as np
 from torch import nn
 
 from subtick.arm.constants import as_records, load_constants
-from subtick.arm.timing import MAX_RATE_HZ, MIN_RATE_HZ, period, preview_rows
+from subtick.arm.timing import HORIZON_S, MAX_RATE_HZ, MIN_RATE_HZ, period
 from subtick.arrays import Records
 from subtick.envs.draws import Draws
-from subtick.envs.episodes import PATH_S
+from subtick.envs.episodes import PATH_S, Episodes
+from subtick.envs.suites import Suite, get_suite
 from subtick.envs.training import training_episodes
+from subtick.envs.variations import chunked, teleoperated
 from subtick.errors import InputError
 from subtick.learned.design import Design
 from subtick.logs import read_logs
@@ -19,9 +21,10 @@ from subtick.sysid.replay_batch import ReplayBatch, make_replay_batches
 from subtick.train.config import Config, LogSource
 from subtick.train.losses import WindowLoss, closed_loop_losses, log_losses
 
-_IN_FLIGHT = 6
+_UNDER_WAY = 6  # batches
+_REAL_SHARE = 0.55  # of batches with the real servo; a batch shares settings, so it has one kind
 _FIRST_RATE_SHARE = 0.65  # of the updates
-_SHORT_PREVIEWS = 0.1  # share of batches, at full breadth
+_OTHER_ACTIONS = (0.2, 0.12, 0.08)  # shares at full breadth: a hand, chunks, and a short preview
 _LONG_PATHS = 0.04  # share of batches; without them, nothing is known of an arm's later life
 _LOG_WINDOWS = 12  # that a batch of logs is followed for
 
@@ -29,7 +32,8 @@ _LOG_WINDOWS = 12  # that a batch of logs is followed for
 class Sampler:
     def __init__(self, config: Config, design: Design, network: nn.Module) -> None:
         self.config, self._controller = config, partial(design.controller, network)
-        self._own = as_records(load_constants(config.constants)) if config.constants else None
+        self._own = as_records(Suite().nominal(config.constants)) if config.constants else None
+        self._suites = list(map(get_suite, config.suites))
         self._logs = [batch for source in config.logs for batch in self._read(source)]
         # A network that learns from a log also serves its rate, so that it can replay it.
         for rate_hz in (1 / batch.dt for _, batch in self._logs):
@@ -37,37 +41,55 @@ class Sampler:
                 design.rates_hz.append(float(np.clip(round(rate_hz, 1), MIN_RATE_HZ, MAX_RATE_HZ)))
         self._rates_hz = np.array(design.rates_hz)
 
-    def losses(self, stage: int) -> Iterator[WindowLoss]:
-        """Lessons without end. They depend on the seed, the `stage` and the weights alone."""
-        rng = np.random.default_rng([self.config.seed, stage])
-        rollouts: list[Iterator[WindowLoss]] = [iter(())] * (_IN_FLIGHT + 1)
+    def losses(self, stage: int, worker: int) -> Iterator[WindowLoss]:
+        """Without end. They depend on the seed, the `stage`, the `worker` and the weights alone."""
+        rng = np.random.default_rng([self.config.seed, stage, worker])
+        rollouts: list[Iterator[WindowLoss]] = [iter(())] * (_UNDER_WAY + 1)
         while True:
             on_logs = bool(self._logs) and rng.random() < self.config.log_share
-            turn = _IN_FLIGHT if on_logs else rng.integers(_IN_FLIGHT)
-            while (lesson := next(rollouts[turn], None)) is None:
+            turn = _UNDER_WAY if on_logs else rng.integers(_UNDER_WAY)
+            while (loss := next(rollouts[turn], None)) is None:
                 rollouts[turn] = self._replay(rng) if on_logs else self._simulate(rng)
-            yield lesson
+            yield loss
 
     def _batch_shape(self, dt: float) -> tuple[int, int]:
-        """Arms and steps of an update. A faster rate has longer windows of fewer arms."""
+        """Arms and steps of a worker's update. A faster rate has longer windows of fewer arms."""
         stretch = (30 * dt) ** -0.5
-        return max(round(self.config.arms / stretch), 1), round(self.config.window * stretch)
+        arms = self.config.arms / self.config.workers / stretch
+        return max(round(arms), 1), round(self.config.window * stretch)
 
     def _simulate(self, rng: np.random.Generator) -> Iterator[WindowLoss]:
         config, rates = self.config, self._rates_hz
         shares = np.full(len(rates), (1 - _FIRST_RATE_SHARE) / max(len(rates) - 1, 1))
         shares[0] = _FIRST_RATE_SHARE
-        odds = shares / np.sqrt(rates)  # a faster rate has more losses in an episode
-        dt = period(rng.choice(rates, p=odds / odds.sum()))
+        odds = shares / np.sqrt(rates)  # a faster rate has more windows in an episode
+        rate_hz = rng.choice(rates, p=odds / odds.sum())
+        if config.rate_span and rate_hz != rates[0]:
+            rate_hz = np.exp(rng.uniform(*np.log([rates.min(), rates.max()])))
+        dt = period(rate_hz)
         arms, window = self._batch_shape(dt)
         draws = Draws.of("train", rng.integers(2**62), np.arange(arms))
         path_s = PATH_S * (4 if rng.random() < _LONG_PATHS else 1)
-        episodes = training_episodes(draws, dt, self._own, config.breadth, path_s)
-        rows = preview_rows(dt, episodes.nominal["dead_time"].max())
-        if rng.random() < _SHORT_PREVIEWS * config.breadth:
-            rows = 1 if rng.random() < 0.5 else int(rng.integers(1, rows))
+        if self._suites:
+            suite = self._suites[rng.integers(len(self._suites))]
+            episodes = suite.draw(draws, 1 / dt, config.constants, path_s)
+        else:
+            real = rng.random() < _REAL_SHARE
+            episodes = training_episodes(draws, dt, self._own, config.breadth, path_s, real)
+            self._vary_actions(episodes, draws, rng)
         controller = self._controller(episodes.nominal, dt)
-        return closed_loop_losses(controller, episodes, config, window, rows, rng)
+        return closed_loop_losses(controller, episodes, config, min(window, episodes.steps), rng)
+
+    def _vary_actions(self, episodes: Episodes, draws: Draws, rng: np.random.Generator) -> None:
+        """A batch shares its length of preview, so the kind of actions is drawn for all of it."""
+        kind = np.searchsorted(np.cumsum(_OTHER_ACTIONS) * self.config.breadth, rng.random())
+        if kind == 0:
+            episodes.targets[:] = episodes.targets[:, :1].clip(-1, 1)
+            teleoperated(episodes, draws)
+        elif kind == 1:
+            chunked(episodes, draws)
+        elif kind == 2:
+            episodes.preview_s = rng.uniform(0, HORIZON_S)
 
     def _replay(self, rng: np.random.Generator) -> Iterator[WindowLoss]:
         lengths = np.array([len(batch.goal) for _, batch in self._logs])
@@ -82,8 +104,7 @@ class Sampler:
         if not fitted:
             raise InputError("training on logs needs --constants, from `subtick fit` on those logs")
         constants = load_constants(fitted)
-        how = source.side, source.unit, source.calibration, source.episodes
-        segments = read_logs(source.paths, *how).segments
+        segments = read_logs(**source.model_dump(exclude={"constants"})).segments
         return [
             (as_records(constants), batch) for batch in make_replay_batches(constants, segments)
         ]

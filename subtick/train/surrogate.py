@@ -1,10 +1,10 @@
-"""A linear backward pass through code that torch cannot see into.
+"""A surrogate gradient through code that torch cannot see into.
 
-Every quantity in a loss is its true value plus a carrier, `slope · (outputs − outputs.detach())`.
-The carrier is zero, but has the gradient.
+Every quantity in a loss is its true value plus a term `slope · (outputs − outputs.detach())`, which
+is zero but has the gradient.
 """
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,15 @@ from subtick.arm.units import MRAD
 from subtick.arrays import Floats
 from subtick.control.controller import Controller
 from subtick.learned.observer import LearnedObserver
-from subtick.learned.outputs import pull_back
+from subtick.learned.outputs import OUTPUTS, pull_back
+
+
+class Surrogates(NamedTuple):
+    """Zeros with gradients, and the network's own outputs. Each has the axes (steps, arms, 5)."""
+
+    quantities: Tensor  # mrad, one for each of the slopes, along a first axis
+    corrections: dict[str, Tensor]  # by output, in its unit
+    outputs: dict[str, Tensor]  # by name
 
 
 class SurrogateGradient:
@@ -28,18 +36,25 @@ class SurrogateGradient:
         self._pulled: list[np.ndarray] = []
 
     def record(self) -> None:
-        observer, outputs = self._observer, self._observer.outputs
-        self._outputs.append(outputs)
-        course, values = observer.model.course, outputs.detach().numpy()
-        self._pulled.append(pull_back(course, observer.knots, values, self._slopes))
+        observer = self._observer
+        self._outputs.append(observer.outputs)
+        course = observer.model.course
+        self._pulled.append(pull_back(course, observer.knots, observer.corrections, self._slopes))
 
-    def cut(self) -> Tensor:
-        """End the window. Returns the carriers, (quantities, steps, arms, 5) in mrad."""
-        outputs, pulled = torch.stack(self._outputs), torch.from_numpy(np.array(self._pulled))
+    def cut(self) -> Surrogates:
+        """End the window."""
+        given, names = self._observer.given, self._observer.output_names
+        outputs = torch.stack(self._outputs)
+        pulled = torch.from_numpy(np.array(self._pulled)[..., list(map(OUTPUTS.index, given))])
         self._outputs, self._pulled = [], []
         self._observer.change_state(Tensor.detach)
-        return (pulled * (outputs - outputs.detach())[..., None, :]).sum(-1).movedim(-1, 0)
+        zeros = (outputs - outputs.detach())[..., : len(given)]
+        return Surrogates(
+            (pulled[..., :-1, :] @ zeros[..., None])[..., 0].movedim(-1, 0),
+            dict(zip(given, (pulled[..., -1, :] * zeros).unbind(-1), strict=True)),
+            dict(zip(names, outputs.unbind(-1), strict=True)),
+        )
 
 
-def in_mrad(rows: list) -> Tensor:
-    return torch.from_numpy((np.array(rows) / MRAD).astype(np.float32))
+def as_tensor(rows: list | Floats, unit: float = MRAD) -> Tensor:
+    return torch.from_numpy((np.array(rows) / unit).astype(np.float32))

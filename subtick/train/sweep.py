@@ -8,22 +8,34 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, require_within
-from subtick.eval.bench import Bench, run_bench
+from subtick.eval.evaluate import evaluate
+from subtick.eval.results import FORMAT_VERSION as RESULTS_VERSION
 from subtick.files import check_version, write_whole
 from subtick.train.config import Config
-from subtick.train.sweep_job import FORMAT_VERSION, Job, Outcome, execute, unpack
+from subtick.train.sweep_job import Job, Outcome, execute, staged, unpack
 from subtick.train.sweep_report import summarise
 
+FORMAT_VERSION = 1
 MAX_RUNS = 10_000
 _IDENTITY, _SCORES, _FAILURE = "job.json", "scores.json", "failure.txt"
 
-Submit = Callable[[Job], Future[Outcome]]
+Submit = Callable[[dict[str, Any]], Future[Outcome]]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What the runs are scored on; arguments of `evaluate`."""
+
+    suites: list[str]
+    episodes: int
+    split: str
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -31,28 +43,38 @@ class Run:
     name: str  # of the config
     config: Config
     job: Job
+    digests: dict[str, str]  # of the job's files
     folder: Path  # exists only once the run has finished
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Equal for two runs if one's result may stand for the other's."""
+        config = self.job.config | {"seed": self.config.seed}
+        return {"version": FORMAT_VERSION, "config": config, "files": self.digests}
 
     def finished(self) -> bool:
         """Refuses a folder that holds anything but this very run."""
         if not self.folder.exists():
             return False
-        before, now = _read_json(self.folder / _IDENTITY), self.job.identity()
-        if before == now:
-            return True
-        changed = [
-            name
-            for part in ("config", "files")
-            for name in now[part] | before.get(part, {})
-            if now[part].get(name) != before.get(part, {}).get(name)
-        ]
-        what = f"a run with another {', '.join(changed)}" if before else "no run of a sweep"
+        before, now = _read_json(self.folder / _IDENTITY, FORMAT_VERSION), self.identity
+        what = "no run of a sweep"
+        if before.keys() == now.keys():
+            # Both go through `Config`, which fills in the keys that an earlier release lacked.
+            old, new = (
+                Config(**each["config"]).model_dump() | each["files"] for each in (before, now)
+            )
+            changed = [
+                key for key in new | old if key != "version" and old.get(key) != new.get(key)
+            ]
+            if not changed:
+                return True
+            what = f"a run with another {', '.join(changed)}"
         raise InputError(f"{self.folder} holds {what}; remove it, or choose another --out")
 
     def keep(self, outcome: Outcome) -> None:
         """Put the outcome in place in one move. A failure is set apart, to be tried again."""
         failed = self.folder.with_suffix(".failed")
-        note = {_IDENTITY: json.dumps(self.job.identity(), indent=2).encode()}
+        note = {_IDENTITY: json.dumps(self.identity, indent=2).encode()}
         if outcome.failure:
             note[_FAILURE] = outcome.failure.encode()
         with tempfile.TemporaryDirectory(dir=self.folder.parent, prefix=".") as scratch:
@@ -62,20 +84,19 @@ class Run:
                 shutil.rmtree(failed)
             draft.rename(failed if outcome.failure else self.folder)
 
-    def scores(self, bench: Bench) -> list[dict[str, Any]]:
-        """The run's rows from `subtick bench` beside `mpca`, computed once for each `bench`."""
-        bench = replace(
-            bench,
-            controllers=("mpca", f"mpc+{self.config.observer_name(self.folder)}"),
-            rate_hz=self.config.rates_hz[0],
-            constants=self.config.constants,
-        )
-        path = self.folder / _SCORES
-        asked = {"suites": list(bench.suites), "episodes": bench.episodes}
-        asked |= {"split": bench.split, "seed": bench.seed}
-        results = _read_json(path)
-        if any(results.get("bench", {}).get(name) != asked[name] for name in asked):
-            results = run_bench(bench).as_json()
+    def scores(self, scoring: Scoring) -> list[dict[str, Any]]:
+        """The run's rows from `subtick bench` beside `mpca`, computed once for each `scoring`."""
+        path, config = self.folder / _SCORES, self.config
+        asked = asdict(scoring) | {"suites": [get_suite(each).name for each in scoring.suites]}
+        results = _read_json(path, RESULTS_VERSION)
+        if (
+            results.get("version") != RESULTS_VERSION
+            or not asked.items() <= results["bench"].items()
+        ):
+            names = "mpca", f"mpc+{config.observer_name(self.folder)}"
+            rate_hz, constants = config.rates_hz[0], config.constants
+            scored = evaluate(names, **asdict(scoring), rate_hz=rate_hz, constants=constants)
+            results = scored.as_json()
             write_whole(path, json.dumps(results, indent=2))
         return [row for row in results["results"] if row["controller"] != "mpca"]
 
@@ -84,7 +105,7 @@ def sweep(
     configs: Mapping[str, Config],
     seeds: int,
     out: Path,
-    bench: Bench,
+    scoring: Scoring,
     jobs: int | None = None,
     ray_address: str | None = None,
     show: Callable[[str], None] = lambda news: None,
@@ -94,7 +115,7 @@ def sweep(
     Returns the report, which is also written to `out/sweep.json`.
     """
     require_within("the number of seeds", seeds, 1, MAX_RUNS // max(len(configs), 1))
-    for suite in bench.suites:
+    for suite in scoring.suites:
         get_suite(suite)
     runs = [run for name, config in configs.items() for run in _runs(name, config, seeds, out)]
     waiting = [run for run in runs if not run.finished()]
@@ -104,8 +125,11 @@ def sweep(
 
     failures: dict[Path, str] = {}
     if waiting:
-        with _on_ray(ray_address) if ray_address else _local(jobs) as submit:
-            started = {submit(run.job): run for run in waiting}
+        with (
+            staged(run.job for run in waiting) as folder,
+            _on_ray(ray_address, folder) if ray_address else _local(jobs, folder) as submit,
+        ):
+            started = {submit(run.identity["config"]): run for run in waiting}
             for future in as_completed(started):
                 run, error = started.pop(future), future.exception()
                 outcome = (
@@ -122,53 +146,59 @@ def sweep(
         which = {"config": run.name, "seed": run.config.seed}
         if run.folder not in failures:
             try:
-                rows += [which | row for row in run.scores(bench)]
+                rows += [which | row for row in run.scores(scoring)]
             except (InputError, OSError) as error:
                 failures[run.folder] = f"cannot be scored: {error}"
         if run.folder in failures:
             failed.append(which | {"cause": failures[run.folder]})
-    report = {"version": FORMAT_VERSION, "kind": "simulated", "split": bench.split}
-    report |= {"episodes": bench.episodes, "results": summarise(rows), "failed": failed}
+    report = {"version": FORMAT_VERSION, "kind": "simulated", "split": scoring.split}
+    report |= {"episodes": scoring.episodes, "results": summarise(rows), "failed": failed}
     write_whole(out / "sweep.json", json.dumps(report, indent=2))
     return report
 
 
 def _runs(name: str, config: Config, seeds: int, out: Path) -> Iterator[Run]:
-    job = Job.pack(config)
+    job = Job.gather(config)
+    digests = job.digests()
     for seed in range(config.seed, config.seed + seeds):
         seeded = config.model_copy(update={"seed": seed})
-        yield Run(name, seeded, job.with_seed(seed), out / name / f"seed-{seed}")
+        yield Run(name, seeded, job, digests, out / name / f"seed-{seed}")
 
 
 @contextmanager
-def _local(jobs: int | None) -> Iterator[Submit]:
+def _local(jobs: int | None, folder: str) -> Iterator[Submit]:
     jobs = (os.cpu_count() or 1) if jobs is None else jobs
     require_within("the number of jobs", jobs, 1, MAX_RUNS)
     pool = ThreadPoolExecutor(jobs)  # each thread only waits for a process
     try:
-        yield lambda job: pool.submit(execute, job)
+        yield lambda config: pool.submit(execute, config, folder)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
-def _on_ray(address: str) -> Iterator[Submit]:
+def _on_ray(address: str, folder: str) -> Iterator[Submit]:
     try:
         import ray
     except ImportError as error:
         raise InputError("--ray needs Ray: pip install ray") from error
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(
+            address,
+            runtime_env={"working_dir": folder},
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+        )
     except (ConnectionError, ValueError) as error:
         raise InputError(f"cannot join a Ray cluster at {address}: {error}") from error
     try:
         remote = ray.remote(execute)
-        yield lambda job: remote.remote(job).future()
+        yield lambda config: remote.remote(config).future()
     finally:
         ray.shutdown()
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path, newest: int) -> dict[str, Any]:
     """The content of one of our files; nothing if it is absent."""
     if not path.exists():
         return {}
@@ -176,5 +206,5 @@ def _read_json(path: Path) -> dict[str, Any]:
         content = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is cut short, or is not from a sweep; remove it") from error
-    check_version(path, content.get("version"), FORMAT_VERSION)
+    check_version(path, content.get("version"), newest)
     return content

@@ -11,42 +11,66 @@ from dataclasses import asdict, dataclass
 
 import torch
 
-from subtick.arm.constants import load_constants
+from subtick.arm.constants import DEFAULT, as_records
 from subtick.baselines.tuning import shipped_settings
+from subtick.envs.suites import get_suite
 from subtick.errors import InputError, NotFiniteError
-from subtick.learned.checkpoint import Checkpoint, fit_weights
-from subtick.learned.design import Design
+from subtick.learned.checkpoint import Checkpoint, fit_weights, stored_design
+from subtick.learned.design import Design, signature
 from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.train.config import Config
+from subtick.train.dashboard import Dashboard
 from subtick.train.run_folder import FORMAT_VERSION, RunFolder
-from subtick.train.validation import Board
+from subtick.train.validation import Validation
 
 _SHORTEST_STAGE = 25  # updates
+# A network forecasts better than the filter that `mpc` was tuned with, so it bears a stiffer plan.
+_PLANNER = {"smoothness": 0.03, "damping": 0.1, "closeness": 2e-4, "probe_rad": 0.015}
+_PLANNER |= {"look_s": 0.133, "worthwhile_ticks": 0.15, "ringing_turns": 8.0}
+_IDEAL_PLANNER = {"smoothness": 2e-3, "band_lead": 0.8, "probe_rad": 0.012, "look_s": 0.17}
+_IDEAL_PLANNER |= {"worthwhile_ticks": 0.08}
 _LOST = 10  # times the best validation error; two such validations in a row end the run
 
 
 @dataclass
 class Progress:
+    """Errors are geometric means over the validation suites."""
+
     update: int = 0
     rms_mrad: float = math.inf  # at the last validation
     best_mrad: float = math.inf
     mpca_mrad: float = math.inf
+    best_update: int = -1  # unknown in a run of version 1
+    lead: str = ""  # of the last validation on the first suite, in words
 
     def describe(self) -> str:
         return (
             f"update {self.update}: {self.rms_mrad:.3f} mrad on validation, "
-            f"{self.mpca_mrad / self.rms_mrad:.2f} times below mpca"
+            f"{self.mpca_mrad / self.rms_mrad:.2f} times below mpca{self.lead}"
         )
 
 
 def design_for(config: Config) -> Design:
-    """The planner and the inner filter take the settings that are tuned for them today."""
-    constants = load_constants(config.constants or "so101")
+    """That of `start_from`, or else with the settings that are tuned for the filter today."""
+    own = config.model_dump(include={"network", "network_args", "filter", "rates_hz", "rate_span"})
+    if config.start_from:
+        earlier = Checkpoint.find(config.start_from).design
+        settings = earlier.planner_settings | config.planner_settings
+        return earlier.model_copy(update=own | {"planner_settings": settings})
+    first = get_suite(config.suites[0] if config.suites else DEFAULT)
+    constants = as_records(first.nominal(config.constants))
     planner, inner = shipped_settings("mpc", config.filter, constants, config.rates_hz[0])
-    return Design(
-        **config.model_dump(include={"network", "network_args", "filter", "rates_hz"}),
-        filter_settings=inner,
-        planner_settings=planner | config.planner_settings,
+    if config.algo == "ppo":
+        chosen = {"planner_settings": planner | config.planner_settings}
+    else:
+        ideal = {k: v for k, v in _IDEAL_PLANNER.items() if k not in config.planner_settings}
+        chosen = {"planner_settings": _PLANNER | config.planner_settings}
+        chosen["ideal_planner_settings"] = ideal
+    if constants["d_gain"].any():
+        others = shipped_settings("mpc", config.filter, as_records("so101"), config.rates_hz[0])
+        chosen["ideal_filter_settings"] = others[1]
+    return Design.model_validate(
+        own | signature(config.network) | chosen | {"filter_settings": inner}
     )
 
 
@@ -54,15 +78,16 @@ class Trainer(ABC):
     def __init__(self, config: Config, folder: RunFolder) -> None:
         self.config, self.folder, self.design = config, folder, design_for(config)
         if folder.latest.exists():
-            stored = read_tensors(folder.latest, FORMAT_VERSION)[0]["design"]
-            self.design = Design(**stored | {"network": config.network})
+            stored = stored_design(read_tensors(folder.latest, FORMAT_VERSION)[0], folder.latest)
+            self.design = stored.model_copy(update={"network": config.network})
         torch.manual_seed(config.seed)
         self.network = self.design.build_network()
         self._prepare()
         self.progress = self._restore() if folder.latest.exists() else self._start()
         self.record = folder.begin(config)
-        self.board = Board(folder.path, config.rates_hz[0], config.constants, self.progress.update)
-        self.progress.mpca_mrad = self.board.mpca_mrad
+        self.dashboard = Dashboard(folder.path, self.progress.update)
+        self.validation = Validation(config, self.dashboard)
+        self.progress.mpca_mrad = self.validation.mpca_mrad
 
     def run(self, show: Callable[[Progress], None]) -> None:
         config, progress = self.config, self.progress
@@ -89,15 +114,19 @@ class Trainer(ABC):
 
     def _end_stage(self) -> None:
         progress, before = self.progress, self.progress.rms_mrad
-        progress.rms_mrad = self.board.validate(progress.update, self.design, self.network.eval())
+        scored = self.validation.score(progress.update, self.design, self.network.eval())
+        progress.rms_mrad, progress.lead = scored
         if progress.rms_mrad < progress.best_mrad:
-            progress.best_mrad = progress.rms_mrad
+            progress.best_mrad, progress.best_update = progress.rms_mrad, progress.update
             training = self.record | {"validation": asdict(progress)}
             Checkpoint(self.design, self.network, training).save(self.folder.best)
         if min(before, progress.rms_mrad) > _LOST * progress.best_mrad:
             raise NotFiniteError(f"the validation error has grown to {progress.rms_mrad:.3g} mrad")
         header = {"design": self.design.model_dump(), "progress": asdict(progress)}
-        write_tensors(self.folder.latest, self._tensors(), {"version": FORMAT_VERSION} | header)
+        weights = {f"network.{name}": each for name, each in self.network.state_dict().items()}
+        write_tensors(
+            self.folder.latest, weights | self._tensors(), {"version": FORMAT_VERSION} | header
+        )
 
     def _start(self) -> Progress:
         if self.config.start_from:
@@ -108,7 +137,7 @@ class Trainer(ABC):
     def _restore(self) -> Progress:
         header, stored = read_tensors(self.folder.latest, FORMAT_VERSION)
         tensors = self._tensors()
-        if {k: v.shape for k, v in stored.items()} != {k: v.shape for k, v in tensors.items()}:
+        if any(k not in stored or stored[k].shape != v.shape for k, v in tensors.items()):
             raise InputError(
                 f"{self.config.network} has changed since {self.folder.latest} was saved"
             )

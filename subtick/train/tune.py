@@ -1,24 +1,25 @@
-"""Tuning classical controllers with Optuna: on validation episodes, or an observer on logs."""
+"""Tuning controllers with Optuna: on validation episodes, or an observer on logs."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 import optuna
 
-from subtick.arm.constants import BUILT_IN, as_records, load_constants
+from subtick.arm.constants import BUILT_IN, ConstantsSource, as_records, load_constants
+from subtick.arm.parameters import ACCELERATION_UNIT
 from subtick.arm.units import MRAD
-from subtick.baselines.planners.direct import Direct
-from subtick.baselines.tuning import REPLAY, Tuned, shipped_settings
+from subtick.baselines.tuning import REPLAY, Tuned
 from subtick.control.controller import Controller
-from subtick.control.planner import Planner
+from subtick.control.observer import Observer
 from subtick.control.settings import Values, fill, ranges
-from subtick.controllers import find_classical_observer, find_planner, split_name
+from subtick.controllers import Recipe, make_controller
 from subtick.envs.draws import Draws
-from subtick.envs.suites import get_suite
+from subtick.envs.episodes import Episodes
+from subtick.envs.suites import SuiteSource, get_suite
 from subtick.errors import InputError, NotFiniteError, require_within
 from subtick.eval.metrics import Scores
 from subtick.eval.rollout import MAX_EPISODES, run_episodes
@@ -26,44 +27,94 @@ from subtick.logs import Segment
 from subtick.rms import rms
 from subtick.sysid.replay_batch import forecast_errors, make_replay_batches
 
-# A controller may not buy accuracy with wear. Both limits leave a margin for other episodes.
+# A controller may not buy accuracy with wear. Each limit leaves a margin for other episodes.
 MAX_JITTER_MRAD = 11.5
 MAX_REVERSALS_PER_S = 0.2
+MAX_ACCEL = 1.4  # times that of `direct`, where actions are noisy or come one at a time
+RINGING_MRAD = 22.0  # of jitter, on arms that are far from their constants
 
-_FARTHEST = 0.6  # share of a setting's range that one search can move it
-_OWN_SUITES = {"study": ("nominal", "study"), "sticky": ("sticky",)}
+_FARTHEST = 0.3  # share of a setting's range that one search can move it
+_OWN_SUITES = {
+    None: ("lerobot", "teleop", "chunks"),
+    "lerobot": ("lerobot", "teleop", "chunks"),
+    "study": ("nominal", "study"),
+    "sticky": ("sticky",),
+}
 
 
 @dataclass(frozen=True)
 class Search:
     """How to search. The first trial is the shipped settings, so the result is never worse."""
 
-    constants: str | None = None  # by default, those of the suites
+    constants: ConstantsSource | None = None  # by default, those of the suites
     trials: int = 200
     seed: int = 0
     on_trial: Callable[[float], None] = lambda best_mrad: None
 
 
 def tune(
-    name: str, search: Search, rate_hz: float = 30, suites: Sequence[str] = (), episodes: int = 96
+    name: str,
+    search: Search,
+    rate_hz: float = 30,
+    suites: Sequence[SuiteSource] = (),
+    episodes: int = 96,
 ) -> Tuned:
-    """The settings with the least RMS error, as a geometric mean over `suites`."""
+    """The settings with the least RMS error, as a geometric mean over `suites`.
+
+    Of a controller with a network, only the planner is tuned.
+    """
     require_within("the number of episodes", episodes, 1, MAX_EPISODES)
-    suites = list(suites or _OWN_SUITES.get(search.constants or "", ("drift", "load")))
-    nominal = {search.constants or get_suite(suite).constants for suite in suites}
+    usual = _OWN_SUITES.get(search.constants, ("drift", "load"))  # type: ignore[arg-type]
+    chosen = [get_suite(suite) for suite in suites or usual]
+    names, nominal = [s.name for s in chosen], {s.nominal(search.constants) for s in chosen}
     if len(nominal) > 1:
-        raise InputError(f"{', '.join(suites)} have different constants; choose with --constants")
-    search = replace(search, constants=nominal.pop())
+        raise InputError(f"{', '.join(names)} have different constants; choose with --constants")
+    search = replace(search, constants=(constants := nominal.pop()))
     draws = Draws.of("validation", search.seed, np.arange(episodes))
-    batches = [get_suite(suite).draw(draws, rate_hz, search.constants) for suite in suites]
+    batches = [suite.draw(draws, rate_hz, constants) for suite in chosen]
+    # The actions rule the error on rough suites, so a third of the episodes tell enough.
+    few = draws[np.arange(episodes) <= episodes // 3]
+    batches = [
+        s.draw(few, rate_hz, constants) if _rough(b) else b
+        for s, b in zip(chosen, batches, strict=True)
+    ]
+    direct = make_controller("direct", constants, rate_hz)
+    most_accel = [MAX_ACCEL * _score(direct, b).accel_rms if _rough(b) else np.inf for b in batches]
+    stress = stressed(get_suite(chosen[0].base).draw(few, rate_hz, constants))
 
     def judge(controller: Controller) -> tuple[float, float]:
-        scores = [Scores.of(run_episodes(controller, batch, "fast")) for batch in batches]
-        log_rms = float(np.mean([np.log(each.rms_mrad) for each in scores]))
-        return log_rms + _wear(scores, bool(batches[0].nominal["band"].any())), np.exp(log_rms)
+        scores = [_score(controller, batch) for batch in batches]
+        excess = [each.accel_rms / most for each, most in zip(scores, most_accel, strict=True)]
+        for each, batch in zip(scores, batches, strict=True):
+            if not _rough(batch):
+                excess.append(each.jitter_mrad / MAX_JITTER_MRAD)
+                excess.append(
+                    batch.nominal["band"].any() * each.hold_reversals_per_s / MAX_REVERSALS_PER_S
+                )
+        penalty = 3 * np.log(np.maximum(excess, 1)).sum()
+        if not _rough(stress):
+            penalty += np.log(max(_score(controller, stress).jitter_mrad / RINGING_MRAD, 1)) / 2
+        rms_mrad = geometric_mean(each.rms_mrad for each in scores)
+        return np.log(rms_mrad) + penalty, rms_mrad
 
-    planner, observer = split_name(name)
-    return _optimise(planner, find_planner(planner), observer, search, rate_hz, suites, judge)
+    return _optimise(Recipe.of(name), search, rate_hz, names, judge)
+
+
+def stressed(episodes: Episodes) -> Episodes:
+    """The same episodes, on arms with kp doubled, with kp halved, or with LeRobot's profile."""
+    servos = episodes.servos.copy()
+    case = np.arange(len(episodes))[:, None] // 4 % (2 if servos["acceleration"].any() else 3)
+    servos["kp"] *= np.choose(case, [2, 0.5, 1])
+    servos["acceleration"] = np.where(case == 2, 39 / ACCELERATION_UNIT, servos["acceleration"])
+    return replace(episodes, servos=servos)
+
+
+def _rough(episodes: Episodes) -> bool:
+    return episodes.rows == 1 or bool(episodes.world["action_noise"].any())
+
+
+def _score(controller: Controller, episodes: Episodes) -> Scores:
+    return Scores.of(run_episodes(controller, episodes, "fast", observe=False))
 
 
 def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> Tuned:
@@ -78,15 +129,13 @@ def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> 
 
     def judge(controller: Controller) -> tuple[float, float]:
         errors = forecast_errors(controller, batch) / MRAD
-        return float(np.log1p(errors**2).mean()), rms(errors)
+        return float(np.log1p((errors / 5) ** 2).mean()), rms(errors)
 
-    return _optimise(REPLAY, Direct, observer, search, 1 / batch.dt, [], judge)
+    return _optimise(Recipe.of(f"{REPLAY}+{observer}"), search, 1 / batch.dt, [], judge)
 
 
 def _optimise(
-    planner: str,
-    planner_class: type[Planner],
-    observer: str,
+    recipe: Recipe,
     search: Search,
     rate_hz: float,
     suites: list[str],
@@ -94,44 +143,40 @@ def _optimise(
 ) -> Tuned:
     """`judge` gives a controller's cost and its RMS error in mrad."""
     require_within("the number of trials", search.trials, 1, 100_000)
-    constants = str(search.constants)
-    observer_class, nominal = find_classical_observer(observer), load_constants(constants)
-    if observer_class is None:
-        raise InputError(f"{observer} is a network: train it with `subtick train`")
-    parts = {"planner": planner_class.Settings, "observer": observer_class.Settings}
-    if not any(map(ranges, parts.values())):
-        raise InputError(f"{planner}+{observer} has no settings to tune")
-
-    shipped = shipped_settings(planner, observer, nominal, rate_hz)
-    starts = {part: fill(parts[part], values) for part, values in zip(parts, shipped, strict=True)}
+    assert search.constants
+    nominal, dt = as_records(search.constants), 1 / rate_hz
+    kinds = recipe.planner.Settings, getattr(recipe.observer, "Settings", Observer.Settings)
+    shipped = recipe.settings(nominal, dt)
+    starts = dict(zip(("planner", "observer"), map(fill, kinds, shipped), strict=True))
+    first = {f"{part}.{name}": 0.0 for part in starts for name in starts[part]._fields}
+    if not first:
+        raise InputError(f"{'+'.join(recipe.names)} has no settings to tune")
 
     def objective(trial: optuna.Trial) -> float:
-        chosen = [_suggest(trial, part, start) for part, start in starts.items()]
-        make_planner = partial(planner_class, settings=chosen[0])
-        make_observer = partial(observer_class, settings=chosen[1])
-        cost, rms_mrad = judge(
-            Controller(make_planner, make_observer, as_records(nominal), 1 / rate_hz)
-        )
-        trial.set_user_attr("result", (rms_mrad, *chosen))
+        planner, observer = (_suggest(trial, part, start) for part, start in starts.items())
+        cost, rms_mrad = judge(replace(recipe, chosen=(planner, observer)).controller(nominal, dt))
+        trial.set_user_attr("result", (rms_mrad, planner, observer))
         return cost
 
     def report(study: optuna.Study, trial: object) -> None:
         search.on_trial(study.best_trial.user_attrs["result"][0])
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    # CMA-ES gets clearly further than TPE in the twenty settings of ekf.
+    # CMA-ES gets clearly further than TPE in the thirty settings of mpc+ekf.
     sampler = optuna.samplers.CmaEsSampler(seed=search.seed, warn_independent_sampling=False)
     study = optuna.create_study(sampler=sampler)
-    study.enqueue_trial({f"{part}.{name}": 0.0 for part in parts for name in ranges(parts[part])})
+    study.enqueue_trial(first)
     study.optimize(objective, 1, callbacks=[report])
     with suppress(KeyboardInterrupt):  # Ctrl-C ends the search, and keeps the best so far
         study.optimize(objective, search.trials - 1, callbacks=[report], catch=[NotFiniteError])
     rms_mrad, planner_settings, observer_settings = study.best_trial.user_attrs["result"]
     return Tuned(
-        planner=planner,
-        observer=observer,
+        planner=recipe.names[0],
+        observer=recipe.names[1],
         rate_hz=round(rate_hz, 2),
-        constants=constants if constants in BUILT_IN else nominal,
+        constants=str(search.constants)
+        if search.constants in BUILT_IN
+        else load_constants(search.constants),
         suites=suites,
         trials=len(study.trials),
         validation_rms_mrad=round(rms_mrad, 4),
@@ -144,17 +189,12 @@ def _suggest(trial: optuna.Trial, part: str, start: Any) -> Values:
     """Settings around `start`. The trial moves each by a share of its range, so 0 is the centre."""
     values = {}
     for name, (low, high) in ranges(type(start)).items():
-        move, value = (
-            trial.suggest_float(f"{part}.{name}", -_FARTHEST, _FARTHEST),
-            getattr(start, name),
-        )
-        value = value * (high / low) ** move if low > 0 else value + (high - low) * move
-        values[name] = float(f"{min(max(value, low), high):.4g}")
+        move = trial.suggest_float(f"{part}.{name}", -_FARTHEST, _FARTHEST)
+        value = getattr(start, name)
+        if move:
+            value = (
+                max(value, low) * (high / low) ** move if low > 0 else value + (high - low) * move
+            )
+            value = float(f"{min(max(value, low), high):.4g}")
+        values[name] = value
     return values
-
-
-def _wear(scores: Sequence[Scores], has_band: bool) -> float:
-    """A penalty that grows steeply past either limit, in units of log RMS."""
-    jitter = max(each.jitter_mrad for each in scores) / MAX_JITTER_MRAD
-    reversals = has_band * max(each.hold_reversals_per_s for each in scores) / MAX_REVERSALS_PER_S
-    return 3 * float(np.log(max(jitter, 1)) + np.log(max(reversals, 1)))

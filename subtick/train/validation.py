@@ -1,73 +1,60 @@
-"""Closed-loop validation, and the TensorBoard tags that every kind of training run shares."""
+"""Closed-loop validation: a network beside `mpca`, on episodes that training never sees."""
 
-from pathlib import Path
-from typing import Any
+from statistics import geometric_mean
 
 import numpy as np
 from torch import nn
-from torch.utils.tensorboard import SummaryWriter
 
-from subtick.arm.constants import ConstantsSource
 from subtick.controllers import make_controller
 from subtick.envs.draws import Draws
 from subtick.envs.suites import get_suite
 from subtick.eval.metrics import Scores
-from subtick.eval.plots import tracking_figure
-from subtick.eval.rollout import Rollout, run_episodes
+from subtick.eval.plots import episode_chart
+from subtick.eval.rollout import run_episodes
 from subtick.learned.design import Design
+from subtick.train.config import Config
+from subtick.train.dashboard import Dashboard
 
 _EPISODES = 48  # of each suite
+_SUITES = ("lerobot", "drift", "load", "sticky")
+_AROUND_OWN = ("drift", "load")  # a fit has taken most of the spread of `lerobot` away
+_FIGURES = ("rms_mrad", "jitter_mrad", "estimate_rms_mrad", "accel_rms", "saturated_share")
 
 
-class Board:
-    """Scores a controller beside `mpca` on validation episodes, and writes to TensorBoard."""
-
-    def __init__(
-        self, folder: Path, rate_hz: float, constants: ConstantsSource | None, start: int = 0
-    ) -> None:
-        """Earlier events after update `start` are hidden, since a resumed run redoes them."""
-        self._writer = SummaryWriter(str(folder), purge_step=start + 1 if start else None)
+class Validation:
+    def __init__(self, config: Config, dashboard: Dashboard) -> None:
+        self._dashboard, rate_hz = dashboard, config.rates_hz[0]
         draws = Draws.of("validation", 0, np.arange(_EPISODES))
-        self._episodes, self._baseline = {}, {}
-        for name in ("drift", "load") if constants else ("drift", "load", "sticky"):
-            suite = get_suite(name)
-            self._episodes[name] = episodes = suite.draw(draws, rate_hz, constants)
-            mpca = make_controller("mpca", constants or suite.constants, rate_hz)
-            self._baseline[name] = run_episodes(mpca, episodes, "fast")
-        self.mpca_mrad = _overall(self._baseline)
+        self._episodes, self._mpca = {}, {}
+        for suite in map(
+            get_suite, config.suites or (_AROUND_OWN if config.constants else _SUITES)
+        ):
+            self._episodes[suite.name] = episodes = suite.draw(draws, rate_hz, config.constants)
+            mpca = make_controller("mpca", suite.nominal(config.constants), rate_hz)
+            self._mpca[suite.name] = run_episodes(mpca, episodes, "fast", observe=False)
+        self._baseline = {name: Scores.of(each).summary() for name, each in self._mpca.items()}
+        self.mpca_mrad = geometric_mean(each["rms_mrad"] for each in self._baseline.values())
 
-    def log(self, update: int, figures: dict[str, float]) -> None:
-        for tag, value in figures.items():
-            self._writer.add_scalar(tag, value, update)
-
-    def validate(self, update: int, design: Design, network: nn.Module) -> float:
-        """The RMS error in mrad, as a geometric mean over the suites."""
-        rollouts = {}
+    def score(self, update: int, design: Design, network: nn.Module) -> tuple[float, str]:
+        """The RMS error in mrad as a geometric mean over the suites, and the first one's ratio."""
+        rollouts, errors, log = {}, [], self._dashboard.log
         for name, episodes in self._episodes.items():
             controller = design.controller(network, episodes.nominal, episodes.dt)
-            rollouts[name] = run_episodes(controller, episodes, "fast")
-            ours, mpca = (Scores.of(each[name]).summary() for each in (rollouts, self._baseline))
-            for figure in ("rms_mrad", "jitter_mrad", "estimate_rms_mrad", "saturated_share"):
+            rollouts[name] = run_episodes(controller, episodes, "fast", observe=False)
+            ours, mpca = Scores.of(rollouts[name]).summary(), self._baseline[name]
+            for figure in _FIGURES:
                 tag = f"validation_{name}/{figure}"
-                self.log(update, {tag: ours[figure], f"{tag}_mpca": mpca[figure]})
-        rms_mrad = _overall(rollouts)
+                log(update, {tag: ours[figure], f"{tag}_mpca": mpca[figure]})
+            errors.append(ours["rms_mrad"])
+        rms_mrad = geometric_mean(errors)
         overall = {"rms_mrad": rms_mrad, "rms_mrad_mpca": self.mpca_mrad}
         overall["times_below_mpca"] = self.mpca_mrad / rms_mrad
-        self.log(update, {f"validation/{name}": value for name, value in overall.items()})
+        log(update, {f"validation/{name}": value for name, value in overall.items()})
 
-        moving = int(np.argmax(self._episodes["load"].family))
-        pair = {"mpca": self._baseline["load"], "this run": rollouts["load"]}
-        plot = tracking_figure({name: each.trace(moving) for name, each in pair.items()})
-        self._writer.add_figure("validation/tracking", plot, update)
-        self._writer.flush()
-        return rms_mrad
-
-    def close(self, config: dict[str, Any], best_mrad: float) -> None:
-        """Enter the run in the table of hyperparameters."""
-        plain = {k: v if isinstance(v, int | float | str) else str(v) for k, v in config.items()}
-        self._writer.add_hparams(plain, {"validation/best_rms_mrad": best_mrad}, run_name=".")
-        self._writer.close()
-
-
-def _overall(rollouts: dict[str, Rollout]) -> float:
-    return float(np.exp(np.mean([np.log(Scores.of(each).rms_mrad) for each in rollouts.values()])))
+        first = next(iter(rollouts))
+        moving = int(np.argmax(self._episodes[first].family))
+        pair = {"mpca": self._mpca[first], "this run": rollouts[first]}
+        chart = episode_chart({name: each.trace()[moving] for name, each in pair.items()})
+        self._dashboard.show(update, "validation/tracking", chart)
+        ratio = self._baseline[first]["rms_mrad"] / errors[0]
+        return rms_mrad, f" ({ratio:.2f} on {first})" * (len(errors) > 1)

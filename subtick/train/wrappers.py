@@ -6,7 +6,7 @@ Their observations and actions have a row for each joint, and `EachJoint` makes 
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import cast
+from typing import Any, Self, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -18,24 +18,39 @@ from torch import nn
 from subtick.arm.constants import as_records
 from subtick.arm.timing import period
 from subtick.arm.units import JOINTS, MRAD, TICK, to_ticks
-from subtick.arrays import Floats, Mask
-from subtick.baselines.tuning import shipped_settings
+from subtick.arrays import Floats, Mask, Records
+from subtick.baselines import OBSERVERS
 from subtick.control.controller import Controller
-from subtick.control.observer import Estimate
-from subtick.control.policy import to_action
+from subtick.control.model import JointModel
+from subtick.control.observer import Estimate, Observer
+from subtick.control.policy import ReferencePolicy, to_action
 from subtick.control.settings import Values
-from subtick.controllers import find_planner, make_controller
+from subtick.controllers import Recipe, make_controller
 from subtick.envs.task import Observation
 from subtick.errors import InputError, NotFiniteError, look_up
 from subtick.learned.actor import ACTION_LIMIT, ACTIONS, spread_actions
-from subtick.learned.design import FILTERS
+from subtick.learned.design import Design
 from subtick.learned.features import FEATURES
 from subtick.learned.observer import LearnedObserver
+from subtick.learned.outputs import OUTPUTS
 
 Rows = NDArray[np.float32]  # (arms, 5, n)
 
 
-class _Assisted(VecEnvWrapper):
+class _Replayable(VecEnvWrapper):
+    """A wrapper whose two halves `evaluate` can also run around a model, without the env."""
+
+    def for_arms(self, nominal: Records, dt: float) -> Self:
+        """A copy, for arms with these nominal constants."""
+        twin = object.__new__(type(self))  # SB3's wrappers cannot go through copy.copy
+        vars(twin).update(vars(self))
+        return twin
+
+    def restart(self) -> None:
+        """Episodes begin."""
+
+
+class _Assisted(_Replayable):
     """Runs a controller beside the env, and restarts it with the episodes."""
 
     observation_space: spaces.Box
@@ -57,20 +72,34 @@ class _Assisted(VecEnvWrapper):
     def _goal(self, actions: Rows) -> Floats:
         """The goal (arms, 5) in rad that the policy's actions lead to."""
 
-    def reset(self) -> Rows:
-        self.controller.reset()
-        self._observation = cast(Observation, self.venv.reset())
-        return self._look(self._observation)
+    def for_arms(self, nominal: Records, dt: float) -> Self:
+        twin = super().for_arms(nominal, dt)
+        twin.controller = self.controller.remade(nominal, dt)
+        return twin
 
-    def step_async(self, actions: Rows) -> None:
+    def restart(self) -> None:
+        self.controller.reset()
+
+    def observation(self, observation: Any) -> Rows:
+        self._target = observation["target"]
+        return self._look(observation)
+
+    def action(self, actions: Rows) -> NDArray[np.float32]:
         space, actions = self.action_space, np.asarray(actions, np.float32)
-        if actions.shape != (shape := (self.num_envs, *space.shape)):
+        if actions.shape != (shape := (len(self._target), *space.shape)):
             raise InputError(f"expected actions of shape {shape}, got {actions.shape}")
         if not np.isfinite(actions).all():
             raise NotFiniteError("the action holds a NaN or an infinity")
-        goal, target = self._goal(actions.clip(space.low, space.high)), self._observation["target"]
-        self.aim = target[:, 1]
-        self.venv.step_async(to_action(to_ticks(goal), target))
+        goal = self._goal(actions.clip(space.low, space.high))
+        self.aim = self.controller.model.course["target"][..., 1].copy()
+        return to_action(to_ticks(goal), self._target)
+
+    def reset(self) -> Rows:
+        self.restart()
+        return self.observation(self.venv.reset())
+
+    def step_async(self, actions: Rows) -> None:
+        self.venv.step_async(self.action(actions))
 
     def step_wait(self) -> VecEnvStepReturn:
         observation, rewards, dones, infos = self.venv.step_wait()
@@ -79,9 +108,8 @@ class _Assisted(VecEnvWrapper):
             last = self._look({name: np.stack([end[name] for end in ends]) for name in ends[0]})
             for info, rows in zip(infos, last, strict=True):
                 info["terminal_observation"] = rows
-            self.controller.reset()
-        self._observation = cast(Observation, observation)
-        return self._look(self._observation), rewards, dones, infos
+            self.restart()
+        return self.observation(observation), rewards, dones, infos
 
 
 class ResidualAction(_Assisted):
@@ -99,8 +127,8 @@ class ResidualAction(_Assisted):
         super().__init__(venv, made, len(self._UNITS), actions=1, limit=1)
 
     def _look(self, observation: Observation) -> Rows:
-        reading, sent = observation["reading"], to_ticks(observation["goal"])
-        self._base = self.controller.step(to_ticks(reading), observation["target"], sent) * TICK
+        reading = observation["reading"]
+        self._base = ReferencePolicy(self.controller).goal(observation) * TICK
         (angle, speed, w), now = self.controller.estimate, self.controller.model.course[..., 0]
         offsets = [each - now["target"] for each in (reading, angle, self._base)]
         rows = np.stack([*offsets, speed - now["speed"], now["speed"], now["accel"], w[..., 0]], -1)
@@ -123,39 +151,54 @@ class ObserverAction(_Assisted):
         planner: str = "mpc",
         filter: str = "alphabeta",
         actions: Sequence[str] = ACTIONS,
-        settings: tuple[Values, Values] | None = None,
+        design: Design | None = None,
     ) -> None:
-        """`settings` of the planner and of the filter take the place of the shipped ones."""
-        task, inner = venv.get_attr("task")[0], look_up(FILTERS, filter, "filter")
-        settings = settings or shipped_settings(planner, filter, task.constants, task.rate_hz)
-        controller = Controller(
-            partial(find_planner(planner), settings=settings[0]),
-            lambda model: _PausedObserver(model, nn.Identity(), inner(model, settings[1])),
-            as_records(task.constants),
-            period(task.rate_hz),
+        """A `design` brings its own settings and features, in place of today's."""
+        task = venv.get_attr("task")[0]
+        nominal, dt = as_records(task.constants), period(task.rate_hz)
+        recipe = Recipe.of(f"{planner}+{filter}", observer=look_up(OBSERVERS, filter, "filter"))
+        settings = (
+            (design.planner_settings, design.filter_settings)
+            if design
+            else recipe.settings(nominal, dt)
         )
-        self._spread = spread_actions(actions).numpy()
-        super().__init__(venv, controller, len(FEATURES), len(actions), ACTION_LIMIT)
+        features = design.features if design else FEATURES
+        make_observer = partial(_PausedObserver.around, OBSERVERS[filter], settings[1], features)
+        make_model = partial(JointModel, smooth=bool(design and design.smooth_model))
+        make_planner = partial(recipe.planner, settings=settings[0])
+        controller = Controller(make_planner, make_observer, nominal, dt, make_model)
+        self._spread = spread_actions(actions, len(OUTPUTS)).numpy()
+        super().__init__(venv, controller, len(features), len(actions), ACTION_LIMIT)
 
     def _look(self, observation: Observation) -> Rows:
-        reading = to_ticks(observation["reading"])
-        self.controller.observe(reading, observation["target"], observation["goal"])
+        reading = observation["reading"] / TICK
+        self.controller.observe(reading.round(6), observation["target"], observation["goal"])
         return cast(_PausedObserver, self.controller.observer).features
 
     def _goal(self, actions: Rows) -> Floats:
-        estimate = cast(_PausedObserver, self.controller.observer).apply(actions @ self._spread)
-        return self.controller.planner.plan(estimate)
+        observer = cast(_PausedObserver, self.controller.observer)
+        return self.controller.planner.plan(observer.keep(observer.apply(actions @ self._spread)))
 
 
 class _PausedObserver(LearnedObserver):
     """Stops where it would call its network; `apply` goes on from there."""
+
+    @classmethod
+    def around(
+        cls, inner: type[Observer], settings: Values, features: Sequence[str], model: JointModel
+    ) -> Self:
+        return cls(model, nn.Identity(), inner(model, settings), features)
+
+    def keep(self, estimate: Estimate) -> Estimate:
+        """Only what `apply` gives is kept: until then, the state must stay the prediction."""
+        return super().keep(estimate) if estimate.angle is self.angle else estimate
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
         self.features = self.look(reading, seen)
         return Estimate(self.inner.angle, self.inner.speed, self.inner.w)
 
 
-class EachJoint(VecEnvWrapper):
+class EachJoint(_Replayable):
     """Each joint of a wrapped env as an env of its own, in the order arm by arm.
 
     Its reward is (1 − √(e² + 1)) / 10 of its own error e in mrad, so returns are of order one. One
@@ -171,10 +214,16 @@ class EachJoint(VecEnvWrapper):
         self.num_envs *= JOINTS
 
     def reset(self) -> np.ndarray:
-        return self.venv.reset().reshape(self.num_envs, -1)
+        return self.observation(self.venv.reset())
+
+    def observation(self, rows: Rows) -> Rows:
+        return rows.reshape(-1, rows.shape[-1])
+
+    def action(self, actions: Rows) -> Rows:
+        return actions.reshape(-1, JOINTS, actions.shape[-1])
 
     def step_async(self, actions: np.ndarray) -> None:
-        self.venv.step_async(actions.reshape(self.venv.num_envs, JOINTS, -1))
+        self.venv.step_async(self.action(actions))
 
     def step_wait(self) -> VecEnvStepReturn:
         observation, _, dones, arm_infos = self.venv.step_wait()
@@ -185,5 +234,4 @@ class EachJoint(VecEnvWrapper):
             infos = [{"terminal_observation": row, "TimeLimit.truncated": True} for row in ends]
         else:
             infos = [{} for _ in range(self.num_envs)]
-        rows = np.reshape(cast(Rows, observation), (self.num_envs, -1))
-        return rows, rewards, dones.repeat(JOINTS), infos
+        return self.observation(cast(Rows, observation)), rewards, dones.repeat(JOINTS), infos

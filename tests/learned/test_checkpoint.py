@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import numpy as np
+import onnxruntime
 import pytest
 import safetensors.torch
 import torch
 
 from subtick import InputError, make_controller
+from subtick.arm.constants import as_records
 from subtick.learned.checkpoint import SHIPPED, Checkpoint
 from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.train.config import Config
@@ -14,8 +17,8 @@ HYBRID = SHIPPED / "hybrid.safetensors"
 
 
 def edited(path, **changes):
-    header, weights = read_tensors(HYBRID, 1)
-    header["version"] = changes.pop("version", 1)
+    header, weights = read_tensors(HYBRID, 2)
+    header["version"] = changes.pop("version", 2)
     header["design"] |= changes
     write_tensors(path, weights, header)
     return path
@@ -36,7 +39,7 @@ def test_a_round_trip_keeps_everything(tmp_path):
 def test_the_shipped_weights_come_from_their_recipes(name):
     shipped, recipe = Checkpoint.find(name), Config.load(RECIPES / f"{name}.toml")
     assert Config(**shipped.training["config"]) == recipe
-    assert shipped.design.rates_hz == recipe.rates_hz
+    assert all(map(shipped.design.serves, (20, 30, 50, 60, 100, 120)))
 
 
 def test_a_controller_takes_its_settings_from_the_checkpoint(tmp_path):
@@ -68,12 +71,56 @@ def test_a_class_is_imported_only_when_the_user_names_it(tmp_path, monkeypatch):
         (lambda path: path.write_bytes(HYBRID.read_bytes()[:-100]), "cut short"),
         (lambda path: torch.save({"a": torch.zeros(1)}, path), "not a subtick checkpoint"),
         (lambda path: safetensors.torch.save_file({"a": torch.zeros(1)}, path), "not a subtick"),
-        (lambda path: edited(path, version=2), "upgrade"),
+        (lambda path: edited(path, version=99), "upgrade"),
         (lambda path: edited(path, filter="os:system"), "filter"),
-        (lambda path: edited(path, network_args={"width": 10**6}), "do not fit"),
+        (lambda path: edited(path, network_args={"width": 10**6}), "limit"),
+        (lambda path: edited(path, network_args={"width": 8}), "do not fit"),
     ],
 )
 def test_a_bad_file_names_the_cause(tmp_path, spoil, cause):
     spoil(tmp_path / "a.safetensors")
     with pytest.raises(InputError, match=cause):
         make_controller(f"mpc+{tmp_path / 'a.safetensors'}")
+
+
+def test_a_checkpoint_takes_the_features_and_gives_the_outputs_that_it_names(tmp_path):
+    design = Checkpoint.find("hybrid").design
+    order = [*range(40), *reversed(range(50, len(design.features)))]
+    features = [design.features[index] for index in order]
+    design = design.model_copy(update={"features": features, "outputs": ["w"]})
+    network = design.build_network()
+    network.decode.bias.data[:], seen = 2.0, []
+    network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone()))
+    ours = design.controller(network.eval(), as_records("lerobot"), 1 / 30)
+    whole = make_controller("learned")
+    whole.observer.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    for controller in ours, whole:
+        controller.step([0] * 5, [[0.01] * 5])
+    assert torch.equal(seen[0], seen[1][..., order])
+    extra = ours.estimate.w - ours.observer.inner.w
+    assert extra == pytest.approx(0.003 * np.sinh(4 * np.tanh(2 / 4)))
+
+
+@pytest.mark.parametrize("name", ["gru", "hybrid", "fresh"])
+def test_onnx_runtime_gives_the_networks_outputs_at_every_rate(cli, tmp_path, name):
+    file = SHIPPED / f"{name}.onnx"
+    if name == "fresh":
+        name, file = "hybrid", tmp_path / "observer.onnx"
+        assert cli("export", name, "--out", file)[0] == 0
+    assert b"networks.py" not in file.read_bytes()
+    session, checkpoint, calls = onnxruntime.InferenceSession(file), Checkpoint.find(name), []
+    checkpoint.network.register_forward_hook(lambda *call: calls.append(call))
+    for rate_hz, arms in (20, 1), (30, 3), (60, 2), (120, 1):
+        made = checkpoint.design.controller(checkpoint.network, as_records("lerobot"), 1 / rate_hz)
+        calls.clear()
+        for k in range(5):
+            made.step(np.full((arms, 5), k), np.full((arms, 1, 5), 0.004 * k))
+        state = np.zeros_like(calls[0][2][1])
+        for _, (features, _), (outputs, _) in calls:
+            theirs, state = session.run(None, {"features": features.numpy(), "state_0": state})
+            assert theirs == pytest.approx(outputs.numpy(), abs=1e-4)
+
+
+def test_an_export_replaces_no_other_file(cli, tmp_path):
+    (tmp_path / "mine.onnx").write_text("mine")
+    assert "not an earlier export" in cli("export", "gru", "--out", tmp_path / "mine.onnx")[2]

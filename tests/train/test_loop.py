@@ -1,7 +1,9 @@
 import json
+import random
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -14,6 +16,7 @@ from subtick.train.loop import DivergedError, train
 from subtick.train.soap import Soap
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+pytestmark = pytest.mark.usefixtures("quick_validation")
 SMALL = {"arms": 4, "constants": "so101", "network_args": {"width": 16}}
 
 
@@ -35,10 +38,10 @@ def test_a_short_run_learns_and_logs(cli, tmp_path):
 
 def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
     def interrupt(progress):
-        if progress.update == 35:
+        if progress.update == 15:
             raise KeyboardInterrupt
 
-    config = Config(updates=50, rates_hz=[30, 60], **SMALL)
+    config = Config(updates=20, validate_every=10, rates_hz=[30, 60], **SMALL)
     train(config, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "broken", show=interrupt)
@@ -47,7 +50,7 @@ def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
     assert "another seed" in cli("train", "--resume", "--seed", 1, "--out", tmp_path / "broken")[2]
     assert cli("train", "--resume", "--out", tmp_path / "broken")[0] == 0
     for name in ("resume.safetensors", "observer.safetensors"):
-        whole, broken = (read_tensors(tmp_path / run / name, 1)[1] for run in ("whole", "broken"))
+        whole, broken = (read_tensors(tmp_path / run / name, 2)[1] for run in ("whole", "broken"))
         torch.testing.assert_close(whole, broken, rtol=0, atol=0)
 
 
@@ -61,7 +64,7 @@ def test_a_diverged_run_says_why_and_keeps_its_best(tmp_path):
 def test_an_example_trains_and_is_scored_by_its_name(cli, tmp_path, monkeypatch, name):
     shutil.copy(EXAMPLES / f"{name.split(':')[0]}.py", tmp_path)
     monkeypatch.chdir(tmp_path)
-    bench = "bench", "--controllers", f"mpca,mpc+{name}", "--episodes", 8, "--json"
+    bench = "bench", f"--controllers=mpca,mpc+{name}", "--episodes=8", "--suites=drift", "--json"
     assert "train one with" in cli(*bench)[2]
     Path("c.toml").write_text('updates = 9999\nconstants = "so101"\narms = 8')
     assert (
@@ -69,6 +72,10 @@ def test_an_example_trains_and_is_scored_by_its_name(cli, tmp_path, monkeypatch,
         == 0
     )
     assert json.loads(cli(*bench)[1])["results"][1]["ratio"] > 1.1
+    last = Checkpoint.find(f"{name}@runs/a/resume.safetensors").network
+    first = Checkpoint.find(f"{name}@runs/a").design.build_network()
+    assert all(each.any() for each in last.parameters())
+    assert not all(each.any() for each in first.parameters())
 
 
 def test_a_newcomers_mistakes_are_named_and_block_nothing(cli, tmp_path, monkeypatch):
@@ -83,6 +90,46 @@ def test_a_newcomers_mistakes_are_named_and_block_nothing(cli, tmp_path, monkeyp
     assert "mpc+mended:Linear" in cli("bench", "--controllers", "mended:Linear")[2]
 
 
+def test_a_folder_with_another_tools_files_is_left_alone(cli, tmp_path):
+    for name in ("run.json", "config.toml"):
+        (tmp_path / name).write_text('{"theirs": 1}')
+    status, _, message = cli("train", "--out", tmp_path, "--updates", 1)
+    assert (status, "is not empty" in message) == (2, True)
+    assert {path.read_text() for path in tmp_path.iterdir()} == {'{"theirs": 1}'}
+
+
+def test_fine_tuning_that_does_not_help_says_so_and_keeps_its_last_weights(cli, tmp_path):
+    (tmp_path / "c.toml").write_text('learning_rate = 0.3\narms = 4\nsuites = ["load"]')
+    how = "--config", tmp_path / "c.toml", "--updates", 5, "--out", tmp_path / "run"
+    status, output, _ = cli("train", "--start-from", "hybrid", *how)
+    assert (status, "did not improve" in output, "times below" in output) == (0, True, False)
+    shipped, best, last = (
+        Checkpoint.find(str(name)).network.decode.weight
+        for name in ("hybrid", tmp_path / "run", tmp_path / "run" / "resume.safetensors")
+    )
+    assert torch.equal(best, shipped)
+    assert not torch.equal(last, shipped)
+
+
+def test_a_network_too_large_for_memory_is_refused(tmp_path):
+    with pytest.raises(InputError, match="limit"):
+        train(Config(network_args={"width": 1_000_000}), tmp_path)
+
+
+def test_compiling_does_not_draw_from_trainings_random_numbers(tmp_path):
+    """numba draws from Python's generator when it writes its cache."""
+
+    def disturb(progress):
+        random.random(), np.random.random(), torch.rand(1)  # noqa: NPY002
+
+    for name, show in ("calm", lambda progress: None), ("disturbed", disturb):
+        train(Config(updates=4, suites=["load"], **SMALL), tmp_path / name, show=show)
+    calm, disturbed = (
+        read_tensors(tmp_path / run / "resume.safetensors", 2)[1] for run in ("calm", "disturbed")
+    )
+    torch.testing.assert_close(calm, disturbed, rtol=0, atol=0)
+
+
 def test_a_classical_observer_and_a_planner_plug_in(cli, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     names = "direct,classical:Lead,inv,inv+classical:Smooth"
@@ -93,7 +140,12 @@ def test_a_classical_observer_and_a_planner_plug_in(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("updats = 5", "updats"), ("rates_hz = [500]", "rates_hz"), ("version = 2", "upgrade")],
+    [
+        ("updats = 5", "updats"),
+        ("rates_hz = [500]", "rates_hz"),
+        ("version = 99", "upgrade"),
+        ("arms = 4096\nwindow = 150", "limit"),
+    ],
 )
 def test_a_bad_config_names_the_cause(tmp_path, text, cause):
     (tmp_path / "c.toml").write_text(text)
@@ -105,10 +157,11 @@ def test_soap_is_far_ahead_of_adam_on_an_ill_conditioned_problem():
     torch.manual_seed(0)
     inputs = torch.randn(200, 6) @ torch.diag(torch.logspace(0, -2, 6)) @ torch.randn(6, 6).svd().U
     truth, weights = torch.randn(3, 6), [torch.zeros(3, 6, requires_grad=True) for _ in range(2)]
-    soap, adam = Soap(weights[:1], weight_decay=0), torch.optim.Adam(weights[1:])
+    soap, adam = Soap(weights[:1], lr=0), torch.optim.Adam(weights[1:])
     for update in range(500):
         losses = [(inputs @ (weight - truth).T).square().mean() for weight in weights]
         sum(losses).backward()
-        adam.param_groups[0]["lr"] = rate = 0.03 * (1 - update / 500)
-        soap.step(rate), adam.step(), adam.zero_grad()
+        for optimiser in soap, adam:
+            optimiser.param_groups[0]["lr"] = 0.03 * (1 - update / 500)
+            optimiser.step(), optimiser.zero_grad()
     assert losses[0] < losses[1] / 3

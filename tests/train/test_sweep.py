@@ -16,7 +16,7 @@ from subtick.train.sweep_job import Job
 from subtick.train.sweep_report import across_seeds
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-QUICK = "--updates", 20, "--suites", "load", "--episodes", 4
+QUICK = "--updates", 5, "--suites", "load", "--episodes", 4
 CRASH = """
 import os, torch
 
@@ -31,7 +31,7 @@ def work(tmp_path, monkeypatch):
     """A working folder with a config whose network lies in it."""
     monkeypatch.chdir(tmp_path)
     shutil.copy(EXAMPLES / "linear.py", tmp_path)
-    Path("own.toml").write_text('network = "linear:Linear"\nconstants = "so101"\narms = 8')
+    Path("own.toml").write_text('network = "linear:Linear"\nsuites = ["load"]\narms = 8')
     return tmp_path
 
 
@@ -106,10 +106,10 @@ def test_a_job_holds_every_file_that_its_config_names(work, tmp_path_factory):
         path.write_text(path.name)
     Path("outer.py").write_text("import torch\nfrom linear import Linear")
     logs = [{"paths": ["set/data"], "constants": "sticky"}]
-    job = Job.pack(
+    job = Job.gather(
         Config(network="outer:Linear", constants=str(far), start_from="first", logs=logs)
     )
-    assert job.files.pop(job.config["constants"]) == b"arm.toml"
+    assert job.files.pop(job.config["constants"]) == far
     assert not Path(job.config["constants"]).is_absolute()
     assert set(job.files) == {*wanted, "outer.py", "linear.py"}
 
