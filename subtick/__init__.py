@@ -4,15 +4,17 @@
                    │                    │
     reading ─► Observer ─► Estimate ─► Planner ─► goal ─► servo ─► arm ─► encoder ─► reading
 
-    arm/            what an SO-101 is: ticks, links, servo constants, the servo law, dynamics
+    arm/            what an SO-101 is: units, links, servo parameters, the servo law, the plant
     envs/           what is true in an episode: suites, paths, engines, the Gymnasium faces
-    baselines/      classical planners and observers, and the controller that joins them
     logs/           recordings of real arms
-    learned/        torch observers and their checkpoints
+    control/        the frame of every controller: the reference, the joint model, the two halves
+    baselines/      classical observers and planners, and their tuned settings
+    learned/        torch observers, their checkpoints and their export
     controllers.py  names to controllers
-    eval/           rollouts, replay, scores and the report
-    train/          closed-loop training, tuning, fitting, reinforcement learning, sweeps
-    hardware/       excitation, safety limits, the LeRobot bridge
+    eval/           rollouts, scores, plots and the report
+    sysid/          from logs to constants: excitation, free run, fit, replay
+    train/          closed-loop training, tuning, reinforcement learning, sweeps
+    hardware/       the bridge to LeRobot, its safety rules, and a simulated follower
     study/          the experiments of the series that inspired subtick
     cli/            the commands
 
@@ -27,11 +29,53 @@ import gymnasium
 from subtick.errors import InputError
 
 if TYPE_CHECKING:
+    from subtick.control.controller import Controller
     from subtick.control.observer import Estimate, Observer
     from subtick.control.planner import Planner
+    from subtick.control.settings import Range
     from subtick.controllers import make_controller, make_policy
+    from subtick.envs.suites import Suite
+    from subtick.eval.evaluate import evaluate
+    from subtick.eval.results import Results
+    from subtick.eval.rollout import Trace
+    from subtick.learned.export import export_onnx
+    from subtick.learned.networks import Recurrent
+    from subtick.train.loop import train_observer
+    from subtick.train.losses import Window
 
-__all__ = ["Estimate", "InputError", "Observer", "Planner", "make_controller", "make_policy"]
+__all__ = [
+    "Controller",
+    "Estimate",
+    "InputError",
+    "Observer",
+    "Planner",
+    "Range",
+    "Recurrent",
+    "Results",
+    "Suite",
+    "Trace",
+    "Window",
+    "evaluate",
+    "export_onnx",
+    "make_controller",
+    "make_policy",
+    "train_observer",
+]
+_HOMES = {
+    "control.controller": ["Controller"],
+    "control.observer": ["Estimate", "Observer"],
+    "control.planner": ["Planner"],
+    "control.settings": ["Range"],
+    "controllers": ["make_controller", "make_policy"],
+    "envs.suites": ["Suite"],
+    "eval.evaluate": ["evaluate"],
+    "eval.results": ["Results"],
+    "eval.rollout": ["Trace"],
+    "learned.export": ["export_onnx"],
+    "learned.networks": ["Recurrent"],
+    "train.loop": ["train_observer"],
+    "train.losses": ["Window"],
+}
 
 gymnasium.register(
     "SO101Track-v0",
@@ -42,6 +86,11 @@ gymnasium.register(
 
 def __getattr__(name: str) -> Any:
     """Load the compiled side on first use, so that `import subtick` and `--help` stay quick."""
-    if name not in __all__:
-        raise AttributeError(f"module 'subtick' has no attribute {name!r}")
-    return getattr(importlib.import_module("subtick.controllers"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"subtick.{home}"), name)
+    raise AttributeError(f"module 'subtick' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -30,3 +30,9 @@ def cli(monkeypatch, capsys):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def quick_validation(monkeypatch):
+    """A short training run would spend most of its time validating."""
+    monkeypatch.setattr("subtick.train.validation._EPISODES", 12)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
 from subtick.arm.dynamics import tip_position
-from subtick.arm.servo import MAX_TORQUE
+from subtick.arm.parameters import dead_band, stiffness
 from subtick.arm.units import GOAL_REACH, JOINT_NAMES, JOINTS, MRAD, TICK
 from subtick.arrays import Floats, Mask
-from subtick.baselines.planners.gate import HOLD_SPEED, push_side
+from subtick.baselines.planners.gate import HOLD_SPEED
 from subtick.envs.episodes import RECORDED
 from subtick.envs.paths import FAMILIES
 from subtick.eval.rollout import Rollout
@@ -34,6 +34,8 @@ class Scores:
     trackable_squares: Floats  # mrad²; this and those below are means over the joints
     estimate_squares: Floats  # mrad²
     forecast_squares: Floats  # mrad²
+    reading_squares: Floats  # mrad²
+    accel_squares: Floats  # (mrad/s²)²
     jitter_squares: Floats  # mrad²
     goal_step_squares: Floats  # mrad²
     saturated: Floats
@@ -62,7 +64,8 @@ class Scores:
         on_hold = scored & np.isin(episodes.family, (list(FAMILIES).index("hold"), RECORDED))
         holding = on_hold[..., None] & (speed < HOLD_SPEED)
         true_tip, target_tip = (tip_position(a[1:].reshape(-1, JOINTS)) for a in (angle, target))
-        strongest = (MAX_TORQUE / episodes.servos["kp"] + episodes.servos["band"]) / TICK
+        servos = episodes.servos
+        strongest = (servos["max_torque"] / stiffness(servos) + dead_band(servos)) / TICK
         saturated = np.abs(rollout.goal - rollout.reading[:-1]) >= np.minimum(strongest, GOAL_REACH)
         return cls(
             family=episodes.family,
@@ -72,6 +75,8 @@ class Scores:
             trackable_squares=squares(error, trackable).mean(axis=1),
             estimate_squares=squares(rollout.estimate - angle[:-1]).mean(axis=1),
             forecast_squares=squares(rollout.forecast - angle[1:]).mean(axis=1),
+            reading_squares=squares((rollout.reading * TICK - angle)[:-1]).mean(axis=1),
+            accel_squares=squares(acceleration(angle, dt)[1:]).mean(axis=1),
             jitter_squares=squares(changes(offset)).mean(axis=1),
             goal_step_squares=squares(changes(goal)).mean(axis=1),
             saturated=(saturated.mean(axis=2) * scored).sum(axis=0),
@@ -102,6 +107,11 @@ class Scores:
     def hold_reversals_per_s(self) -> float:
         return _mean(self.reversals, self.hold_s)
 
+    @property
+    def accel_rms(self) -> float:
+        """In rad/s²."""
+        return _root_mean(self.accel_squares, self.steps) * MRAD
+
     def summary(self) -> dict[str, Any]:
         steps, squares = self.steps, self.joint_squares.mean(axis=1)
         trackable = _root_mean(self.trackable_squares, self.trackable_steps)
@@ -112,8 +122,10 @@ class Scores:
             "worst_episode_mrad": float(np.sqrt(self.squares.max())),
             "trackable_rms_mrad": trackable if self.trackable_steps.any() else None,
             "tip_rms_mm": _root_mean(self.tip_squares, steps),
-            "estimate_rms_mrad": _root_mean(self.estimate_squares, steps),
-            "forecast_rms_mrad": _root_mean(self.forecast_squares, steps),
+            "estimate_rms_mrad": _if_known(_root_mean(self.estimate_squares, steps)),
+            "reading_rms_mrad": _root_mean(self.reading_squares, steps),
+            "forecast_rms_mrad": _if_known(_root_mean(self.forecast_squares, steps)),
+            "accel_rms": self.accel_rms,
             "jitter_mrad": self.jitter_mrad,
             "goal_step_mrad": _root_mean(self.goal_step_squares, steps),
             "hold_reversals_per_s": self.hold_reversals_per_s,
@@ -129,6 +141,17 @@ class Scores:
                 if chosen.any()
             },
         }
+
+
+def acceleration(angle: Floats, dt: float) -> Floats:
+    """In rad/s² along the first axis, by differences over about 1/30 s at any rate."""
+    span = max(round(1 / (30 * dt)), 1)
+    padded = np.concatenate([angle[:1].repeat(2 * span, axis=0), angle])
+    return (padded[2 * span :] - 2 * padded[span:-span] + padded[: -2 * span]) / (span * dt) ** 2
+
+
+def _if_known(figure: float) -> float | None:
+    return None if math.isnan(figure) else figure
 
 
 def _mean(sums: Floats, counts: Floats) -> float:
@@ -147,7 +170,8 @@ def _count_reversals(offset: Floats, holding: Mask, band: Floats) -> Floats:
         for j in range(JOINTS):
             last = 0.0
             for k in range(len(offset)):
-                side = push_side(offset[k, episode, j], band[episode, j])
+                push = offset[k, episode, j]
+                side = np.sign(push) * (abs(push) > max(band[episode, j] / 2, TICK))
                 reversals[episode] += holding[k, episode, j] and side * last < 0
                 last = side if side else last
     return reversals

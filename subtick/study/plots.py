@@ -6,19 +6,18 @@ from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from subtick.arm.units import MRAD, READING_VARIANCE, TICK, to_ticks
 from subtick.arrays import Floats, Records
-from subtick.baselines.observers.alphabeta import AlphaBeta, AlphaBetaSettings
+from subtick.baselines.observers.fixed_gain import AlphaBeta, AlphaBetaSettings
 from subtick.baselines.observers.kalman import ANGLE, Kalman, KalmanSettings
-from subtick.baselines.planners.fitted import Fitted
 from subtick.baselines.planners.inverse import Inverse
+from subtick.charts import Chart
 from subtick.control.controller import Controller
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
 from subtick.rms import rms
-from subtick.study.rows import ONE_EPISODE, QUICK
+from subtick.study.rows import FITTED, ONE_EPISODE, QUICK
 from subtick.study.shift import RECIPES, Outcomes
 from subtick.study.tracking import PAYLOAD_KG, PICK_UP_S, PUT_DOWN_S, load_step, run
 
@@ -26,9 +25,9 @@ _CRAWL = 0.008  # rad/s, a tick in about six steps
 _LIFT = 1
 
 
-def _panels(title: str, *labels: str) -> tuple[Figure, list[Axes]]:
+def _panels(title: str, *labels: str) -> tuple[Chart, list[Axes]]:
     """Panels over one time axis, with a label for each."""
-    figure = Figure(figsize=(7, 1 + 1.6 * len(labels)), layout="constrained")
+    figure = Chart(7, 1 + 1.6 * len(labels))
     axes = list(figure.subplots(len(labels), sharex=True, squeeze=False)[:, 0])
     for ax, label in zip(axes, labels, strict=True):
         ax.set_ylabel(label)
@@ -37,9 +36,9 @@ def _panels(title: str, *labels: str) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
-def _legends(figure: Figure) -> Figure:
+def _legends(figure: Chart) -> Chart:
     for ax in figure.axes:
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
@@ -47,7 +46,7 @@ def _with_rms(name: str, error: Floats) -> str:
     return f"{name}: {rms(error) / MRAD:.2f} RMS"
 
 
-def sawtooth() -> Figure:
+def sawtooth() -> Chart:
     time = np.linspace(0, 6 * TICK / _CRAWL, 2000)
     angle = _CRAWL * time
     reading = to_ticks(angle) * TICK
@@ -64,9 +63,9 @@ def _crawl() -> Episodes:
     return episodes
 
 
-def finer_than_a_tick() -> Figure:
+def finer_than_a_tick() -> Chart:
     episodes = _crawl()
-    rollout, shown = run(Fitted, AlphaBeta, episodes), np.s_[60:110, 0, _LIFT]
+    rollout, shown = run(FITTED, AlphaBeta, episodes), np.s_[60:110, 0, _LIFT]
     time, angle = episodes.time[0, shown[0]], rollout.angle[shown]
     figure, (top, bottom) = _panels(
         "The model fills in between ticks (fitted+alphabeta)", "angle, mrad", "error, mrad"
@@ -79,7 +78,7 @@ def finer_than_a_tick() -> Figure:
     return _legends(figure)
 
 
-def kalman_gain() -> Figure:
+def kalman_gain() -> Chart:
     figure, (top, bottom) = _panels(
         "The Kalman gain settles, lower for a better model", "gain on the angle", "its spread, mrad"
     )
@@ -107,7 +106,7 @@ def _filter_history(noise: float) -> tuple[Floats, Records]:
     return episodes.dt * np.arange(len(filters)), np.array(filters)
 
 
-def load() -> Figure:
+def load() -> Chart:
     rollouts = load_step(replace(QUICK, episodes=4))
     figure, (top, bottom) = _panels(
         f"The shoulder lifts {PAYLOAD_KG * 1e3:g} g on a moving path", "error, mrad", "w, mrad"
@@ -123,8 +122,8 @@ def load() -> Figure:
     return _legends(figure)
 
 
-def history(outcomes: Outcomes) -> Figure:
-    figure = Figure(figsize=(7, 3.2), layout="constrained")
+def history(outcomes: Outcomes) -> Chart:
+    figure = Chart(7, 3.2)
     ax = figure.subplots()
     rows = np.arange(len(RECIPES))
     rounded = [outcomes[recipe].rounded_mrad for recipe in RECIPES.values()]
@@ -132,6 +131,7 @@ def history(outcomes: Outcomes) -> Figure:
     for errors, shift, name in (rounded, -0.13, "rounded"), (perfect, 0.13, "perfect"):
         places = np.repeat(rows + shift, len(errors[0]))
         ax.semilogx(np.ravel(errors), places, "o", alpha=0.7, label=f"run on {name} readings")
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.set_yticks(rows, RECIPES)
     ax.set(xlabel="closed-loop error, mrad (a dot for each training)", ylabel="trained")
     ax.set_title("A network with four past steps")

@@ -1,6 +1,5 @@
 """Running the whole study, and showing it: tables for the terminal, JSON, and a folder of plots."""
 
-import io
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -13,6 +12,7 @@ from rich import box
 from rich.console import Group
 from rich.table import Table
 
+from subtick.charts import style
 from subtick.files import write_whole
 from subtick.study import plots, tracking
 from subtick.study.rounding import rounding_rows
@@ -63,6 +63,7 @@ class Study:
             networks.add_row(name, *(f"{median:.3g}" for median in medians))
         return Group(figures, "", networks, "", conclusion(self.outcomes))
 
+    @style()
     def write(self, folder: Path) -> list[Path]:
         """Write `study.json` and the plots; returns their paths."""
         files = {"study.json": json.dumps(self.as_json(), indent=2).encode()}
@@ -74,9 +75,7 @@ class Study:
             "history": plots.history(self.outcomes),
         }
         for name, figure in figures.items():
-            picture = io.BytesIO()
-            figure.savefig(picture, format="png", dpi=90)
-            files[f"study-{name}.png"] = picture.getvalue()
+            files[f"study-{name}.png"] = figure.as_bytes(dpi=90)
         for name, content in files.items():
             write_whole(folder / name, content)
         return [folder / name for name in files]

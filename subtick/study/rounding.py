@@ -4,16 +4,13 @@ import numpy as np
 
 from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.plant import Plant
-from subtick.arm.servo import plain_servos
 from subtick.arm.units import JOINTS, MRAD, READING_VARIANCE, TICK, to_ticks
 from subtick.arrays import Floats
 from subtick.baselines.observers.kalman import ANGLE, FILTER, update_filter
 from subtick.baselines.observers.raw import Raw
-from subtick.baselines.planners.fitted import Fitted
 from subtick.control.controller import Controller
-from subtick.control.model import JOINT
 from subtick.rms import rms
-from subtick.study.rows import RATE_HZ, Row
+from subtick.study.rows import FITTED, RATE_HZ, Row
 
 _SPEED = 0.3  # rad/s
 _RUN_UP = 20  # steps, for the arm to reach that speed
@@ -49,7 +46,7 @@ def _gain_at_equal_trust() -> float:
     one = np.zeros(1, FILTER)[0]
     one["P"][ANGLE, ANGLE] = READING_VARIANCE
     variance = one["P"][ANGLE, ANGLE] + READING_VARIANCE
-    update_filter(one, 1, np.zeros(1, JOINT)[0], 0.0, variance, 1.0)
+    update_filter(one, 1, 0.0, variance, 1.0)
     return float(one["gain"][ANGLE])
 
 
@@ -63,8 +60,8 @@ def _one_tick_responses(poses: Floats) -> tuple[Floats, Floats]:
     """On a ramp, each joint's (5,) move for a tick of goal, and its goal for a tick of reading."""
     dt, start = 1 / RATE_HZ, np.repeat(poses, JOINTS + 1, axis=0)
     arms = len(start)
-    plant, controller = Plant(arms, dt), Controller(Fitted, Raw, _NOMINAL, dt)
-    plant.place(np.arange(arms), plain_servos(np.tile(_NOMINAL, (arms, 1))), start, np.zeros(arms))
+    plant, controller = Plant(arms, dt), Controller(FITTED, Raw, _NOMINAL, dt)
+    plant.place(np.arange(arms), np.tile(_NOMINAL, (arms, 1)), start, np.zeros(arms))
     ramp = start[:, None] + _SPEED * dt * np.arange(_RUN_UP + 5)[:, None]
     for k in range(_RUN_UP):
         plant.step(controller.step(to_ticks(plant.get("angle")), ramp[:, k:]) * TICK)

@@ -1,16 +1,19 @@
 """What the study is made of: its size, and rows that set our figure beside the series'."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from subtick.arm.constants import ConstantsSource
+from subtick.baselines.planners.fitted import Fitted
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import Episodes
 from subtick.envs.suites import get_suite
 
 RATE_HZ = 30
+FITTED = partial(Fitted, settings={"worthwhile_ticks": 0})  # the series has no hold gate
 
 
 @dataclass(frozen=True)

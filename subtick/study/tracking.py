@@ -1,19 +1,21 @@
 """The series' closed-loop experiments, on MuJoCo. Only the load step uses our tuned settings."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from subtick.arm.constants import BUILT_IN, Constants, as_records
 from subtick.arm.units import MRAD, TICK, to_ticks
-from subtick.arrays import Floats
-from subtick.baselines.observers.alphabeta import AlphaBeta
+from subtick.arrays import Floats, Mask
+from subtick.baselines.observers.fixed_gain import AlphaBeta, WHat
 from subtick.baselines.observers.raw import Raw
 from subtick.baselines.planners.direct import Direct
-from subtick.baselines.planners.fitted import Fitted
-from subtick.baselines.planners.gate import ReversalGate
+from subtick.baselines.planners.mpc import Mpc
 from subtick.baselines.planners.pi import Pi
 from subtick.control.controller import Controller
 from subtick.control.model import JointModel
-from subtick.control.observer import Observer
+from subtick.control.observer import Estimate, Observer
 from subtick.control.planner import Planner
 from subtick.controllers import make_controller
 from subtick.envs.episodes import Episodes
@@ -23,7 +25,7 @@ from subtick.eval.oracle import Oracle
 from subtick.eval.rollout import Rollout, run_episodes
 from subtick.logs import Segment
 from subtick.rms import rms
-from subtick.study.rows import ONE_EPISODE, RATE_HZ, Row, Size
+from subtick.study.rows import FITTED, ONE_EPISODE, RATE_HZ, Row, Size
 from subtick.sysid.excitation import excitation
 from subtick.sysid.fitting import fit_arm
 
@@ -35,25 +37,13 @@ _SHORT_LOG_S = 24
 class PerfectSensor(Oracle):
     """The true angle and speed, and nothing of the torque."""
 
-    def reveal(self, angle: Floats, speed: Floats, w: Floats) -> None:
-        super().reveal(angle, speed, np.zeros_like(w))
-
-
-class OpenGate(ReversalGate):
-    def apply(self, goal: Floats, angle: Floats) -> Floats:
-        return goal
-
-
-class Ungated(Fitted):
-    """For comparing fits: whether one leaves a trace of a band is chance, and switches the gate."""
-
-    def __init__(self, model: JointModel) -> None:
-        super().__init__(model)
-        self.gate = OpenGate(model)
+    def observe(self, reading: Floats, seen: Mask) -> Estimate:
+        estimate = super().observe(reading, seen)
+        return estimate._replace(w=np.zeros_like(estimate.w))
 
 
 def run(
-    planner: type[Planner],
+    planner: Callable[[JointModel], Planner],
     observer: type[Observer],
     episodes: Episodes,
     nominal: Constants | None = None,
@@ -66,7 +56,7 @@ def nominal_rows(size: Size) -> list[Row]:
     episodes = size.test_episodes()
     direct = Scores.of(run(Direct, Raw, episodes))
     raw, blended, perfect = (
-        Scores.of(run(Fitted, observer, episodes)) for observer in (Raw, AlphaBeta, PerfectSensor)
+        Scores.of(run(FITTED, observer, episodes)) for observer in (Raw, AlphaBeta, PerfectSensor)
     )
     best, jitter = blended.rms_mrad, blended.jitter_mrad
     return [
@@ -83,7 +73,7 @@ def data_rows(size: Size) -> list[Row]:
     """`fitted+raw` on constants that `subtick fit` found in a short log and in a long one."""
     episodes = size.test_episodes()
     long, short = (
-        Scores.of(run(Ungated, Raw, episodes, fit_arm([_record(seconds)]).constants)).rms_mrad
+        Scores.of(run(FITTED, Raw, episodes, fit_arm([_record(seconds)]).constants)).rms_mrad
         for seconds in (size.long_log_s, _SHORT_LOG_S)
     )
     figure = "fitted+raw, fit to {:g} s, mrad".format
@@ -119,10 +109,13 @@ def swing_rows() -> list[Row]:
 
 
 def load_step(size: Size) -> dict[str, Rollout]:
-    """The shipped `mpc` and `mpca` on an exact `so101` arm that picks up a payload."""
+    """An exact `so101` arm picks up a payload. `mpc` has the series' slow ŵ, and `mpca`'s plan."""
     episodes = size.test_episodes("so101")
     _carry(episodes, PICK_UP_S, PUT_DOWN_S)
-    return {name: run_episodes(make_controller(name), episodes) for name in ("mpc", "mpca")}
+    mpca = make_controller("mpca", "so101")
+    planner = partial(Mpc, settings=mpca.planner.settings._asdict())
+    mpc = Controller(planner, WHat, mpca.constants, mpca.dt)
+    return {"mpc": run_episodes(mpc, episodes), "mpca": run_episodes(mpca, episodes)}
 
 
 def load_step_rows(size: Size) -> list[Row]:

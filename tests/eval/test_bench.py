@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from subtick import make_controller
+from subtick import evaluate, make_controller
 from subtick.arm.units import TICK
 from subtick.envs.draws import Draws
 from subtick.envs.suites import SUITES
-from subtick.eval.bench import Bench, run_bench
 from subtick.eval.metrics import Scores
 from subtick.eval.rollout import run_episodes
 from subtick.eval.statistics import ratio_interval
@@ -20,7 +19,7 @@ from subtick.logs import TargetPath
 @pytest.fixture(scope="module")
 def rollout():
     episodes = SUITES["drift"].draw(Draws.of("test", 0, np.arange(40)), 30)
-    return run_episodes(make_controller("direct"), episodes, "fast")
+    return run_episodes(make_controller("direct", "so101"), episodes, "fast")
 
 
 def test_figures_of_a_made_up_rollout(rollout):
@@ -55,8 +54,8 @@ def test_ratio_intervals_are_paired_and_cover_the_truth(rollout):
 
 
 def test_closed_loop_scores_agree_between_the_engines():
-    bench = Bench(["mpca", "learned"], ["sticky", "unseen"], episodes=16)
-    reference, fast = (run_bench(replace(bench, engine=name)).rows() for name in ("mujoco", "fast"))
+    bench = ["mpca", "learned"], ["sticky", "unseen"], 16
+    reference, fast = (evaluate(*bench, engine=name).rows for name in ("mujoco", "fast"))
     assert [r["rms_mrad"] for r in fast] == pytest.approx(
         [r["rms_mrad"] for r in reference], rel=0.03
     )
@@ -67,8 +66,7 @@ def test_recorded_paths_count_for_their_own_length():
         TargetPath(str(n), 0.02, np.outer(np.arange(n) * 0.004, np.ones(5))) for n in (51, 201)
     ]
     both, first = (
-        run_bench(Bench(["mpca"], ["drift"]), chosen).entries[0].scores
-        for chosen in (paths, paths[:1])
+        evaluate("mpca", "drift", paths=chosen).entries[0].scores for chosen in (paths, paths[:1])
     )
     assert both.steps.tolist() == [30, 120]
     assert both.squares[0] == pytest.approx(first.squares[0])
@@ -81,7 +79,7 @@ def test_a_new_process_prints_the_same_json_and_nothing_else(cli):
     )
     ours, theirs = (json.loads(text)["results"] for text in (cli(*arguments)[1], there.stdout))
     assert [row["episode_rms_mrad"] for row in ours] == [row["episode_rms_mrad"] for row in theirs]
-    assert [row["suite"] for row in ours] == ["drift", "load"]
+    assert [row["suite"] for row in ours] == ["lerobot", "drift", "load"]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +92,10 @@ def test_a_new_process_prints_the_same_json_and_nothing_else(cli):
         (["--episodes", 10**9], "episodes"),
         (["--seed", -1], "seed"),
         (["--seed", 2**70], "seed"),
-        (["--rate", 45], "trained for"),
+        (["--rate", 5], "rate"),
+        (["--vary", "backlash"], "FACTOR=A,B"),
+        (["--vary", "slop=1,2"], "unknown factor"),
+        (["--vary", "bits=10,10"], "different values"),
         (["--preview", -1], "preview"),
         (["--constants", "missing.toml"], "missing.toml"),
     ],

@@ -11,14 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from subtick import InputError
-from subtick.arm.units import TICK
-from subtick.envs.suites import SUITES
-from subtick.eval.bench import Bench, Results, run_bench
-from subtick.eval.report import check_folder, write_report
-from subtick.eval.report.charts import HEIGHT, Chart, extremes
-from subtick.eval.report.headline import headline_figure, short_names
-from subtick.eval.report.standings import Standings
+from subtick import InputError, Results, evaluate
+from subtick.charts import extremes, short_names
+from subtick.eval.report.folder import check_folder, write_report
+from subtick.eval.standings import Standings
 from subtick.logs import TargetPath
 
 FILES = ["results.json", "results.csv", "errors.png", "report.html"]
@@ -62,7 +58,7 @@ def read_csv(folder):
 
 @pytest.fixture(scope="module")
 def results():
-    return run_bench(Bench(("direct", "mpca", "inv"), seed=3, seeds=2, episodes=4, engine="fast"))
+    return evaluate(("direct", "mpca", "inv"), ("drift", "load"), 4, seed=3, seeds=2, engine="fast")
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +73,7 @@ def test_the_json_and_the_csv_hold_the_scores_unrounded(results, folder):
     assert document == json.loads(json.dumps(results.as_json()))
     for row, figures in zip(read_csv(folder), document["results"], strict=True):
         assert (row["controller"], row["suite"]) == (figures["controller"], figures["suite"])
-        assert (row["kind"], row["version"], row["against"]) == ("simulated", "1", "mpca")
+        assert (row["kind"], row["version"], row["against"]) == ("simulated", "2", "mpca")
         assert [float(row[f"ratio_{end}"]) for end in ("low", "high")] == figures["ratio_interval"]
         assert float(row["jitter_mrad"]) == figures["jitter_mrad"]
         assert float(row["wrist_flex_rms_mrad"]) == figures["joint_rms_mrad"]["wrist_flex"]
@@ -87,7 +83,7 @@ def test_the_json_and_the_csv_hold_the_scores_unrounded(results, folder):
 def test_the_page_ranks_the_best_first_with_its_interval(results, folder):
     ranked = [row for row in Page(folder).rows if len(row) > 3 and re.match(r"[\d.]+–", row[3])]
     assert [row[1] for row in ranked] == ["mpca", "inv", "direct"] * 2
-    figures = {(row["controller"], row["suite"]): row for row in results.rows()}
+    figures = {(row["controller"], row["suite"]): row for row in results.rows}
     for row, suite in zip(ranked, ["drift"] * 3 + ["load"] * 3, strict=True):
         true = figures[row[1], suite]
         shown = [float(each) for each in (row[2], *row[3].split("–"))]
@@ -98,25 +94,25 @@ def test_the_page_stands_alone_and_says_that_it_is_simulated(folder):
     page = Page(folder)
     links = [a[key] for _, a in page.tags for key in ("href", "src") if key in a]
     ids = {f"#{a['id']}" for _, a in page.tags if "id" in a}
-    assert set(links) == ids | {"data:,"}
-    assert not re.search(r"<script|url\(|@import|\bnan\b", page.source)
+    assert {link for link in links if not link.startswith("data:")} == ids
+    assert not re.search(r"<script|url\(|@import|\bnan\b", re.sub('base64,[^"]*', "", page.source))
     assert "subtick benchmark (simulated)" in page.texts
     assert "not the tip accuracy of a real arm" in " ".join(page.source.split())
 
 
 def test_the_episode_named_as_the_worst_is_the_one_drawn(results):
-    standings = Standings(results, results.rows())
+    standings = Standings(results)
     for standing in standings.suites["load"]:
         seed, episode = map(int, re.findall(r"\d+", standings.worst_episode(standing)))
-        alone = Bench((standing.name,), ("load",), seed=seed, episodes=episode + 1, engine="fast")
-        assert np.allclose(run_bench(alone).entries[0].worst.angle, standing.entry.worst.angle)
+        alone = evaluate(standing.name, "load", episode + 1, seed=seed, engine="fast")
+        assert np.allclose(alone.entries[0].worst.angle, standing.entry.worst.angle)
 
 
 def test_the_headline_plots_each_rms_beside_its_name(results):
-    figure = headline_figure(Standings(results, results.rows()))
+    figure = results.plot()
     names = {each.get_position()[1]: each.get_text() for each in figure.axes[0].get_yticklabels()}
     drawn = {
-        (names[line.get_ydata()[0]], ax.get_title()): line.get_xdata()[0]
+        (names[line.get_ydata()[0]], ax.get_title("left")): line.get_xdata()[0]
         for ax in figure.axes[:2]
         for line in ax.lines
         if line.get_marker() == "o"
@@ -127,15 +123,17 @@ def test_the_headline_plots_each_rms_beside_its_name(results):
 
 
 @pytest.mark.filterwarnings("error")
-def test_twelve_awkward_names_on_every_suite_stay_text(results, tmp_path):
+def test_twelve_awkward_names_stay_text(results, tmp_path):
     entries = [
         replace(results.entries[n % 6], controller=name, suite=suite)
-        for suite in SUITES
+        for suite in ("drift", "load")
         for n, name in enumerate(AWKWARD)
     ]
-    bench = replace(results.bench, controllers=AWKWARD, suites=list(SUITES), constants="@a\udcff")
+    bench = replace(
+        results.conditions, controllers=AWKWARD, against=AWKWARD[1], constants="@a\udcff"
+    )
     with matplotlib.rc_context({"text.usetex": True}):  # as in many a researcher's matplotlibrc
-        write_report(Results(bench, [], entries), tmp_path)
+        write_report(Results(bench, entries), tmp_path)
     page, rows = Page(tmp_path), read_csv(tmp_path)
     assert set(AWKWARD) <= set(page.texts)
     assert "<script" not in page.source
@@ -159,7 +157,7 @@ def test_one_controller_on_one_episode_has_no_interval(cli, tmp_path):
 def test_recorded_paths_of_unequal_length(folder, tmp_path):
     swing = 0.5 * np.sin(np.arange(1500) / 10)[:, None] * np.ones(5)
     paths = [TargetPath("still", 1 / 30, np.zeros((2, 5))), TargetPath("<i>$a", 1 / 30, swing)]
-    write_report(run_bench(Bench(("direct",), ("drift",), engine="fast"), paths), tmp_path)
+    write_report(evaluate("direct", "drift", engine="fast", paths=paths), tmp_path)
     page, (row,) = Page(tmp_path), read_csv(tmp_path)
     assert any("episode 1 (<i>$a)" in text for text in page.texts)
     assert "Error by joint" in page.texts
@@ -167,18 +165,17 @@ def test_recorded_paths_of_unequal_length(folder, tmp_path):
     assert list(row) == list(read_csv(folder)[0])
 
 
-def test_a_disturbance_estimate_of_nan_is_named_and_not_drawn(results, tmp_path):
-    entries = [replace(e, sample=replace(e.sample, w=e.sample.w * np.nan)) for e in results.entries]
-    write_report(replace(results, entries=entries), tmp_path)
-    page = Page(tmp_path)
-    assert "off by nan" in page.source
-    assert not any("nan" in attributes["d"] for tag, attributes in page.tags if tag == "path")
+@pytest.mark.filterwarnings("error")
+def test_a_policy_has_no_estimate_to_show(tmp_path):
+    evaluate({"zero": lambda seen: np.zeros(5)}, "load", 2, engine="fast").save(tmp_path)
+    assert not any(re.search(r"\bnan\b|None", text) for text in Page(tmp_path).texts)
+    assert read_csv(tmp_path)[0]["estimate_rms_mrad"] == ""
 
 
 def test_a_report_replaces_an_earlier_one_and_leaves_other_files(results, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     write_report(results, tmp_path)
-    write_report(replace(results, bench=replace(results.bench, against="inv")), tmp_path)
+    write_report(replace(results, conditions=replace(results.conditions, against="inv")), tmp_path)
     assert read_csv(tmp_path)[0]["against"] == "inv"
     assert {path.name for path in tmp_path.iterdir()} == {*FILES, "notes.txt"}
 
@@ -195,17 +192,6 @@ def test_a_newer_report_is_kept(results, tmp_path):
     (tmp_path / "results.json").write_text(json.dumps(results.as_json() | {"version": 99}))
     with pytest.raises(InputError, match="format version 99"):
         check_folder(tmp_path)
-
-
-@given(st.floats(0.5, 300), st.integers(1, 9))
-def test_a_line_at_whole_ticks_lies_on_the_grid(ticks, count):
-    cover = np.array([-ticks, ticks]) * TICK * 1000
-    grid = Chart.of(np.arange(2.0), [], cover)
-    level = min(count, ticks // grid.ticks_apart) * grid.ticks_apart * TICK * 1000
-    chart = Chart.of(np.arange(2.0), [("own", np.full(2, level))], cover)
-    down = float(re.match(r"M0 (\d+)L1000 \1h0", chart.lines[0][1])[1])
-    assert np.abs(HEIGHT * (1 - chart.y.share(chart.tick_grid)) - down).min() <= 0.5
-    assert len(chart.tick_grid) <= 25
 
 
 @given(st.integers(1, 50_000), st.integers(0, 2**32))

@@ -4,7 +4,9 @@
 """
 
 import json
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import pandas as pd
 import pytest
 import torch
 
+from subtick.arm.constants import as_records
 from subtick.learned.checkpoint import Checkpoint
 from subtick.logs import read_logs
 
@@ -37,6 +40,11 @@ def test_a_published_suite_keeps_its_arms_and_paths(cli, suite):
 
 
 def test_constants_describe_the_same_arm(cli):
+    """That release simulated an arm without its `zero`."""
+    text = Path("arm.toml").read_text()
+    zeros = [joint.get("zero", 0) for joint in list(tomllib.loads(text).values())[1:]]
+    assert as_records("arm.toml")["zero"].tolist() == zeros
+    Path("arm.toml").write_text(re.sub(r"(?m)^zero .*", "", text))
     rms = bench(cli, "direct", "--constants", "arm.toml")
     assert rms == pytest.approx(GAVE["constants"], rel=1e-4)
 

@@ -1,12 +1,15 @@
 """Writing a report into a folder, where it replaces an earlier report and nothing else."""
 
+import csv
 import json
 import re
 from pathlib import Path
 
+import pandas as pd
+
 from subtick.errors import InputError
-from subtick.eval.bench import FORMAT_VERSION, Results
-from subtick.files import check_version, write_whole
+from subtick.eval.results import FORMAT_VERSION, Results
+from subtick.files import check_version, inert, write_whole
 
 # What a file of ours has in its first bytes.
 _MARKS = {
@@ -38,20 +41,20 @@ def check_folder(out: Path) -> None:
 
 def write_report(results: Results, out: Path) -> list[Path]:
     """Write results.json, results.csv, errors.png and report.html; returns their paths."""
-    from subtick.eval.report.headline import as_png  # so that `check_folder` needs no plotting
-    from subtick.eval.report.page import as_html
-    from subtick.eval.report.sheet import as_csv
-    from subtick.eval.report.standings import Standings
+    from subtick.eval.report.page import as_html  # so that `check_folder` needs no plotting
 
     check_folder(out)
-    document = results.as_json()
-    standings = Standings(results, document["results"])
+    picture = results.plot().as_bytes(dpi=150, metadata={"Software": "subtick bench"})
     contents = (
-        json.dumps(document, indent=2).encode(),
-        as_csv(document).encode(errors="backslashreplace"),
-        as_png(standings),
-        as_html(standings).encode(errors="backslashreplace"),
+        json.dumps(results.as_json(), indent=2).encode(),
+        _as_csv(results.table).encode(),
+        picture,
+        as_html(results, picture).encode(errors="backslashreplace"),
     )
     for name, content in zip(_MARKS, contents, strict=True):
         write_whole(out / name, content)
     return [out / name for name in _MARKS]
+
+
+def _as_csv(table: pd.DataFrame) -> str:
+    return str(table.map(inert).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))
