@@ -10,12 +10,14 @@ import typer
 
 from subtick.cli.bench import bench
 from subtick.cli.excite import excite
+from subtick.cli.export import export
 from subtick.cli.fit import fit
 from subtick.cli.replay import replay
 from subtick.cli.run import run
 from subtick.cli.study import study
 from subtick.cli.sweep import sweep
 from subtick.cli.train import train
+from subtick.cli.trial import trial
 from subtick.cli.tune import tune
 from subtick.errors import InputError
 
@@ -29,11 +31,13 @@ app.command()(bench)
 app.command()(train)
 app.command()(tune)
 app.command()(sweep)
+app.command()(export)
 app.command()(study)
 app.command()(fit)
 app.command()(replay)
 app.command()(excite)
 app.command()(run)
+app.command()(trial)
 
 
 def main() -> None:

@@ -35,7 +35,7 @@ SimSuite = Annotated[
     str | None, _option(_SIM, "Vary the arm as this suite does, such as load.", metavar="NAME")
 ]
 SimFaults = Annotated[str, _option(_SIM, "Any of drops,stall,slow,accel.", metavar="LIST")]
-Seed = Annotated[int, typer.Option(metavar="N", help="Of a built-in path and a simulated arm.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Of a simulated arm, and of run's path.")]
 
 
 def real_follower(port: str | None, robot_id: str | None, sim: bool) -> Any:

@@ -6,19 +6,31 @@ from typing import Annotated
 import typer
 
 from subtick.cli import log_options
-from subtick.cli.options import Constants, Json, Rate, Settings, names, print_json, progress_bar
+from subtick.cli.options import (
+    SUITES_HELP,
+    Constants,
+    Json,
+    Rate,
+    Settings,
+    names,
+    print_json,
+    progress_bar,
+)
+from subtick.errors import InputError
 
 
 def bench(
     controllers: Annotated[
         str, typer.Option(metavar="A,B", help="Aliases, or PLANNER+OBSERVER.")
-    ] = "direct,inv,solve,mpc,mpca,learned",
+    ] = "direct,pi,mpc,mpca,mpc+ekf,learned",
     suites: Annotated[
         str,
-        typer.Option(
-            metavar="A,B", help="Of nominal, study, drift, load, sticky, unseen, heldout."
-        ),
-    ] = "drift,load",
+        typer.Option(metavar="A,B", help=SUITES_HELP),
+    ] = "lerobot,drift,load",
+    vary: Annotated[
+        str | None,
+        typer.Option(metavar="FACTOR=A,B", help="Score each value, as in backlash=0,0.005,0.015."),
+    ] = None,
     seed: Annotated[int, typer.Option(help="The first test seed.")] = 0,
     seeds: Annotated[int, typer.Option(help="Seeds to pool; published figures pool 5.")] = 1,
     episodes: Annotated[
@@ -28,7 +40,9 @@ def bench(
     rate: Rate = 30,
     preview: Annotated[
         float | None,
-        typer.Option(metavar="S", help="Of the target; 0 is teleoperation.", show_default="full"),
+        typer.Option(
+            metavar="S", help="Of the target; 0 is teleoperation.", show_default="the suite's"
+        ),
     ] = None,
     constants: Constants = None,
     settings: Settings = None,
@@ -55,39 +69,48 @@ def bench(
     """Score controllers side by side on simulated arms."""
     from rich.console import Console
 
-    from subtick.eval.bench import Bench, run_bench
-    from subtick.eval.report import check_folder, write_report
+    from subtick.eval.evaluate import evaluate
+    from subtick.eval.report.folder import check_folder
     from subtick.eval.table import as_table
     from subtick.logs import Targets, read_targets
 
     recorded = read_targets(paths, side, unit, calibration) if paths else Targets([], [])
     log_options.print_notes(recorded.notes)
-    if episodes is None:
-        episodes = len(recorded.paths) or Bench.episodes
-    chosen = Bench(
-        names(controllers),
-        names(suites),
-        seed=seed,
-        seeds=seeds,
-        episodes=episodes,
-        rate_hz=rate,
-        preview_s=preview,
-        constants=constants,
-        settings=settings or (),
-        against=against,
-        engine=engine,
-        split=split,
-    )
     if out:
         out.mkdir(parents=True, exist_ok=True)  # fail now, not after the work
         check_folder(out)
     with progress_bar() as bar:
-        total = len(chosen.controllers) * len(chosen.suites)
-        task = bar.add_task("Scoring (the first run also compiles)", total=total)
-        results = run_bench(chosen, recorded.paths, lambda: bar.advance(task))
+        task = bar.add_task("Scoring (the first run also compiles)", total=1)
+        results = evaluate(
+            names(controllers),
+            names(suites),
+            episodes,
+            vary=_factor_values(vary) if vary else None,
+            seed=seed,
+            seeds=seeds,
+            split=split,
+            rate_hz=rate,
+            preview_s=preview,
+            constants=constants,
+            settings=settings or (),
+            against=against,
+            engine=engine,
+            paths=recorded.paths,
+            on_progress=lambda done: bar.update(task, completed=done),
+        )
     if json:
         print_json(results.as_json())
     else:
         Console().print(as_table(results))
     if out:
-        log_options.print_notes([f"Wrote {path}" for path in write_report(results, out)])
+        log_options.print_notes([f"Wrote {path}" for path in results.save(out)])
+
+
+def _factor_values(text: str) -> dict[str, list[float]]:
+    factor, _, values = text.partition("=")
+    try:
+        return {factor.strip().lower(): [float(value) for value in values.split(",")]}
+    except ValueError as error:
+        raise InputError(
+            f"--vary takes FACTOR=A,B with numbers, as in bits=10,12; got {text!r}"
+        ) from error

@@ -27,7 +27,7 @@ def excite(
     sim_suite: arm.SimSuite = None,
     sim_faults: arm.SimFaults = "",
 ) -> None:
-    """Record a log worth fitting: steps, then a smooth multisine."""
+    """Record a log worth fitting: steps, short shakes, and a smooth multisine."""
     from subtick.hardware import Limits
     from subtick.hardware.session import Session
     from subtick.logs.writer import require_new_csv, write_goals
@@ -41,10 +41,10 @@ def excite(
         print("To record them on an arm, give --port and --id, or --sim.")
         return
     robot = arm.real_follower(port, robot_id, sim) or arm.simulated_follower(
-        "so101", rate, seed, sim_arm, sim_suite, sim_faults
+        "lerobot", rate, seed, sim_arm, sim_suite, sim_faults
     )
     sharp_steps = Limits(max_speed=math.inf)
     if not arm.perform(
-        Session(robot, [goal], ["direct"], "so101", rate, sharp_steps), out, release
+        Session(robot, [goal], ["direct"], "lerobot", rate, sharp_steps), out, release
     ):
         sys.exit(1)

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from subtick.cli.log_options import CalibrationFile, Episodes, Logs, Side, Unit, print_notes
+from subtick.cli.log_options import (
+    CalibrationFile,
+    Columns,
+    Episodes,
+    GoalUnit,
+    Logs,
+    Side,
+    Unit,
+    print_notes,
+)
 
 
 def fit(
@@ -17,19 +26,31 @@ def fit(
     unit: Unit = None,
     calibration: CalibrationFile = None,
     episodes: Episodes = None,
+    columns: Columns = None,
+    goal_unit: GoalUnit = None,
+    p_gain: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="The servos' P register.", show_default="the log's, or 16"),
+    ] = None,
 ) -> None:
     """Find an arm's servo constants from its logs."""
     from rich.console import Console
 
     from subtick.logs import read_logs
-    from subtick.sysid import report
+    from subtick.sysid import report, saving
     from subtick.sysid.fitting import fit_arm
+    from subtick.sysid.verdict import judge
 
-    report.check_destination(out)
-    recording = read_logs(logs, side, unit, calibration, episodes)
+    saving.check_destination(out)
+    recording = read_logs(logs, side, unit, calibration, episodes, columns, goal_unit)
     print_notes(recording.notes)
     with Console(stderr=True).status("Fitting"):
-        result = fit_arm(recording.segments)
-    plot = report.save(result, out)
+        result = fit_arm(recording.segments, p_gain=recording.p_gain if p_gain is None else p_gain)
+    verdict = judge(result)
+    saving.check_destination(out)  # it may have been edited meanwhile
+    news = saving.save(result, out, verdict.usable)
     Console().print(report.as_table(result))
-    print(*report.remarks(result), *report.summary(result), f"Wrote {out} and {plot}", sep="\n")
+    remarks = report.remarks(result) if verdict.usable else []
+    print(*remarks, *report.summary(result), *news, "", verdict, sep="\n")
+    if not verdict.usable:
+        raise typer.Exit(2)

@@ -20,6 +20,12 @@ Unit = Annotated[
     str | None,
     _option("rad|deg|ticks|norm", "Inferred if left out; norm is LeRobot's -100..100."),
 ]
+GoalUnit = Annotated[
+    str | None, _option("UNIT", "Of the goals, if it is not that of the readings.")
+]
+Columns = Annotated[
+    str | None, _option("MAP", "Other column names, as in 'time=stamp,goal=cmd_*,reading=enc_*'.")
+]
 CalibrationFile = Annotated[Path | None, _option("FILE", "The follower's LeRobot calibration.")]
 Episodes = Annotated[str | None, _option("LIST", "Only these episodes, such as 0-19,25.")]
 

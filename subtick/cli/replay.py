@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from subtick.cli.log_options import CalibrationFile, Episodes, Logs, Side, Unit, print_notes
+from subtick.cli.log_options import (
+    CalibrationFile,
+    Columns,
+    Episodes,
+    GoalUnit,
+    Logs,
+    Side,
+    Unit,
+    print_notes,
+)
 from subtick.cli.options import CONSTANTS_HELP, Json, Settings, print_json
 
 
@@ -20,13 +29,15 @@ def replay(
     unit: Unit = None,
     calibration: CalibrationFile = None,
     episodes: Episodes = None,
+    columns: Columns = None,
+    goal_unit: GoalUnit = None,
     json: Json = False,
 ) -> None:
     """Score a model and observers on logs."""
     from subtick.logs import read_logs
     from subtick.sysid.replay import describe, score_logs
 
-    recording = read_logs(logs, side, unit, calibration, episodes)
+    recording = read_logs(logs, side, unit, calibration, episodes, columns, goal_unit)
     print_notes(recording.notes)
     figures = score_logs(recording.segments, constants, observer or (), settings or ())
     print_notes(figures["notes"])

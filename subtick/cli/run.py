@@ -20,12 +20,12 @@ def run(
     controllers: Annotated[
         str, typer.Option(metavar="A,B", help="They take turns in the order A, B, A.")
     ] = "direct,pi",
-    constants: Annotated[str, typer.Option(metavar="NAME|FILE", help=CONSTANTS_HELP)] = "so101",
+    constants: Annotated[str, typer.Option(metavar="NAME|FILE", help=CONSTANTS_HELP)] = "lerobot",
     path: Annotated[
         str,
         typer.Option(
             metavar="NAME|LOG",
-            help="multisine, reach, policy, hold, excitation, or a log or dataset to repeat.",
+            help="multisine, reach, policy, hand, hold, excitation, or a log to repeat.",
         ),
     ] = "multisine",
     duration: Annotated[float, typer.Option(metavar="S", help="Of a built-in path.")] = 20,
@@ -43,9 +43,9 @@ def run(
     sim_arm: arm.SimArm = None,
     sim_suite: arm.SimSuite = None,
     sim_faults: arm.SimFaults = "",
-    max_step: Annotated[float | None, _limit("RAD", "From goal to goal; 0.12.")] = None,
+    max_step: Annotated[float | None, _limit("RAD", "From goal to goal; 0.25.")] = None,
     max_push: Annotated[float | None, _limit("RAD", "Against a blocked joint; 0.15.")] = None,
-    max_speed: Annotated[float | None, _limit("RAD/S", "Of the target; 3.")] = None,
+    max_speed: Annotated[float | None, _limit("RAD/S", "Of the target; 6.")] = None,
     side: Side = None,
     unit: Unit = None,
     calibration: CalibrationFile = None,
@@ -57,8 +57,8 @@ def run(
     from subtick.arm.timing import period
     from subtick.controllers import check_settings
     from subtick.hardware import Limits, comparison, motions
+    from subtick.hardware.events import TROUBLES, Event
     from subtick.hardware.session import Session
-    from subtick.hardware.tracker import TROUBLES, Event
     from subtick.logs import read_targets
     from subtick.logs.writer import require_new_csv
 

@@ -19,7 +19,6 @@ def study(
     json: Json = False,
 ) -> None:
     """Rerun the experiments of Cornier's series, and print our figures beside his."""
-    import torch
     from rich.console import Console
 
     from subtick.study.results import run_study
@@ -27,7 +26,6 @@ def study(
 
     if out:
         out.mkdir(parents=True, exist_ok=True)  # fail now, not after the work
-    torch.set_num_threads(1)  # the networks are tiny
     with progress_bar() as bar:
         task = bar.add_task("Studying (the first run also compiles)", total=1)
         results = run_study(QUICK if quick else FULL, lambda done: bar.update(task, completed=done))

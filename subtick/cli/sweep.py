@@ -27,7 +27,7 @@ def sweep(
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Train on this Ray cluster instead.")
     ] = None,
-    suites: Annotated[str, typer.Option(metavar="A,B", help="To score on.")] = "drift,load",
+    suites: Annotated[str, typer.Option(metavar="A,B", help="To score on.")] = "lerobot,drift,load",
     episodes: Annotated[int, typer.Option(help="Of each suite.")] = 96,
     split: Annotated[
         str, typer.Option(metavar="validation|test", help="Make your choices on validation.")
@@ -37,8 +37,8 @@ def sweep(
     """Train several configs on several seeds, and compare them with intervals."""
     from rich.console import Console
 
-    from subtick.eval.bench import Bench
     from subtick.train.config import Config
+    from subtick.train.sweep import Scoring
     from subtick.train.sweep import sweep as run_sweep
     from subtick.train.sweep_report import as_table
 
@@ -48,9 +48,9 @@ def sweep(
     if len(set(map(str.casefold, named))) < len(configs or ()):
         raise InputError("two configs have the same file name, which names their runs; rename one")
     seed = look_up(_SEED_OF_SPLIT, split, "split")
-    bench = Bench(suites=names(suites), seed=seed, episodes=episodes, split=split)
+    scoring = Scoring(names(suites), episodes, split, seed)
     chosen = named or {"default": Config.load(updates=updates)}
-    report = run_sweep(chosen, seeds, out, bench, jobs, ray, lambda news: print_notes([news]))
+    report = run_sweep(chosen, seeds, out, scoring, jobs, ray, lambda news: print_notes([news]))
     if json:
         print_json(report)
     elif report["results"]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from subtick.cli import log_options
-from subtick.cli.options import Constants, progress_bar
+from subtick.cli.options import SUITES_HELP, Constants, names, progress_bar
 
 
 def _unless_disk_error(failure: threading.ExceptHookArgs) -> None:
@@ -32,9 +32,16 @@ def train(
     filter: Annotated[
         str | None,
         typer.Option(
-            metavar="ekf|kalman|alphabeta",
+            metavar="OBSERVER",
             help="What the network corrects. With alphabeta, it is the only disturbance filter.",
         ),
+    ] = None,
+    suites: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help=SUITES_HELP, show_default="a wide mixture of arms"),
+    ] = None,
+    loss: Annotated[
+        str | None, typer.Option(metavar="module:function", help="A loss term of your own.")
     ] = None,
     updates: int | None = None,
     seed: int | None = None,
@@ -72,6 +79,8 @@ def train(
         algo=algo,
         network=network,
         filter=filter,
+        suites=suites and names(suites),
+        loss=loss,
         updates=updates,
         seed=seed,
         constants=constants,
@@ -94,6 +103,13 @@ def train(
             print(f"Stopped. Continue with: subtick train --resume --out {out}", file=sys.stderr)
             raise
     ratio = progress.mpca_mrad / progress.best_mrad
+    if progress.best_update == 0:
+        print(
+            f"Training did not improve on the weights that it started from, so {folder.best} "
+            f"holds those: {progress.best_mrad:.3f} mrad on validation. The last weights, in "
+            f"{folder.latest}, have {progress.rms_mrad:.3f}."
+        )
+        return
     print(f"Wrote {folder.best}: {progress.best_mrad:.3f} mrad, {ratio:.2f} times below mpca.")
     print(
         f"Score it with: subtick bench --controllers mpca,mpc+ekf,mpc+{chosen.observer_name(out)}"

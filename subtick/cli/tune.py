@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from subtick.cli import log_options
-from subtick.cli.options import Constants, Json, Rate, names, print_json, progress_bar
+from subtick.cli.options import SUITES_HELP, Constants, Json, Rate, names, print_json, progress_bar
 from subtick.errors import InputError
 
 
@@ -20,7 +20,7 @@ def tune(
     constants: Constants = None,
     rate: Rate = 30,
     suites: Annotated[
-        str, typer.Option(metavar="A,B", help="To tune on.", show_default="those of the constants")
+        str, typer.Option(metavar="A,B", help=SUITES_HELP, show_default="those of the constants")
     ] = "",
     trials: int = 200,
     episodes: Annotated[int, typer.Option(help="Validation episodes of each suite.")] = 96,
@@ -37,7 +37,7 @@ def tune(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Tune a classical controller on validation episodes."""
+    """Tune a controller on validation episodes."""
     from subtick.logs import read_logs
     from subtick.train.tune import Search, tune, tune_on_logs
 
@@ -55,9 +55,9 @@ def tune(
             tuned = tune_on_logs(controller or "kalman", search, segments)
         else:
             tuned = tune(controller or "mpca", search, rate, names(suites), episodes)
+    if out:
+        tuned.write(out)
     if json:
         print_json(tuned.model_dump(mode="json"))
     else:
         print(tuned.as_toml())
-    if out:
-        tuned.write(out)

@@ -10,8 +10,8 @@ from rich.text import Text
 from subtick.arm.units import JOINT_NAMES, MRAD
 from subtick.arrays import Floats
 from subtick.errors import InputError, require_within
+from subtick.hardware.events import Event
 from subtick.hardware.session import Leg
-from subtick.hardware.tracker import Event
 from subtick.rms import joint_rms, rms
 
 MAX_CONTROLLERS = 8

@@ -18,12 +18,9 @@ from subtick.control.controller import Controller
 from subtick.controllers import make_controller
 from subtick.errors import InputError
 from subtick.hardware.bridge import Bridge, Step
+from subtick.hardware.events import TROUBLES, Event
 from subtick.hardware.limits import Limits
 from subtick.hardware.motions import transit
-from subtick.hardware.tracker import TROUBLES, Event, warm_up
-from subtick.logs import LogWriter
-
-COLUMNS = [*(f"{joint}.target" for joint in JOINT_NAMES), "controller", "leg", "phase", "event"]
 
 _SETTLE_S = 1.0  # on a path's first target, unscored
 _ASTRAY = 0.5  # rad from the target, at which the path no longer says where the arm is
@@ -75,8 +72,6 @@ class Session:
         self.legs = [
             Leg(name, make_controller(name, constants, rate_hz, settings)) for name in order
         ]
-        for leg in self.legs:
-            warm_up(leg.controller)
         transit(np.zeros(JOINTS), np.zeros(JOINTS), bridge.dt)  # compiles its kernel
         self._interrupted = False
 
@@ -88,8 +83,8 @@ class Session:
             try:
                 self._check_rate()
                 script = self._script()
-                with LogWriter(log, COLUMNS) as self._log:
-                    self._perform(script)
+                bridge.log_path = log
+                self._perform(script)
                 finished = True
             finally:
                 bridge.disconnect(release and finished)
@@ -104,7 +99,8 @@ class Session:
             fastest = int(_READ_SHARE / usual)
             fix = f"give --rate {fastest} or less" if fastest >= MIN_RATE_HZ else "check the bus"
             raise InputError(
-                f"a read takes {usual * 1e3:.0f} ms, too long for {1 / self.bridge.dt:g} Hz; {fix}"
+                f"a read takes {usual * 1e3:.0f} ms, too long for {1 / self.bridge.dt:g} Hz; "
+                f"{fix}. The arm has not moved, and its torque is on"
             )
 
     def _script(self) -> list[tuple[int, str, Floats]]:
@@ -119,31 +115,34 @@ class Session:
         return [*script, (len(self.legs) - 1, "move", np.vstack([transit(pose, home, dt), rest]))]
 
     def _perform(self, script: list[tuple[int, str, Floats]]) -> None:
-        self._began = self._due = self.bridge.clock.perf_counter()
+        self._due = self.bridge.clock.perf_counter()
         try:
             for index, (number, phase, targets) in enumerate(script):
                 leg = self.legs[number]
                 self._play(number, targets, leg if phase == "path" else None)
                 leg.done |= (index + 1) % (2 * len(self.paths)) == 0
         except (Stopped, OSError) as error:
-            held = self.bridge.hold()
+            self.bridge.labels |= {"controller": "", "phase": "hold"}
+            self.bridge.stop()
             if isinstance(error, OSError) and error.filename:  # the log itself failed
                 raise
-            for step in held:
-                self._write(step, "", number, "hold")
             raise Stopped(str(error)) from error
 
     def _play(self, number: int, targets: Floats, leg: Leg | None) -> None:
         bridge, tracker = self.bridge, self.bridge.tracker
-        tracker.use(leg.controller if leg else self._mover)
+        bridge.use(leg.controller if leg else self._mover)
         lead_in = round(_SETTLE_S / bridge.dt) if leg else 0
         rows = np.pad(targets, ((lead_in, tracker.rows), (0, 0)), mode="edge")
         row = astray = 0
         while row < lead_in + len(targets):
-            step = self._step(rows[row : row + tracker.rows])
             phase = "move" if leg is None else "settle" if row < lead_in else "path"
-            self._write(step, leg.name if leg else "", number, phase)
-            if step.event == Event.FAILED:
+            bridge.labels = {
+                "controller": leg.name if leg else "",
+                "leg": number + 1,
+                "phase": phase,
+            }
+            step = self._step(rows[row : row + tracker.rows])
+            if step.event in (Event.FAILED, Event.OVERLOAD, Event.HEAT):
                 raise Stopped(TROUBLES[step.event])
             reading = np.full(JOINTS, np.nan) if step.reading is None else step.reading * TICK
             if leg and phase == "path":
@@ -169,13 +168,6 @@ class Session:
         step = self.bridge.track(target)
         self._due = (self._due if step.time - self._due < dt / 4 else step.time) + dt
         return step
-
-    def _write(self, step: Step, name: str, number: int, phase: str) -> None:
-        goal, reading = (
-            None if each is None else each * TICK for each in (step.goal, step.reading)
-        )
-        extra = [*self.bridge.tracker.targets.now.tolist(), name, number + 1, phase, step.event]
-        self._log.write(step.time - self._began, goal, reading, extra)
 
     @contextmanager
     def _signals_deferred(self) -> Iterator[None]:

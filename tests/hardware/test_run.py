@@ -22,13 +22,15 @@ from subtick.hardware.simulated import REST
 from subtick.logs import LogWriter, read_logs, write_goals
 from subtick.sysid.excitation import CENTRE, excitation
 
+REHEARSAL = "--sim", "--json", "--constants", "so101"
+
 
 @pytest.fixture
 def run(cli, tmp_path):
     """Rehearse; returns the exit status, the JSON, stderr and the log."""
 
     def rehearse(*args, name="log.csv"):
-        status, out, err = cli("run", "--sim", "--json", "--out", tmp_path / name, *args)
+        status, out, err = cli("run", *REHEARSAL, "--out", tmp_path / name, *args)
         log = pd.read_csv(tmp_path / name) if (tmp_path / name).exists() else None
         return status, out and json.loads(out), err, log
 
@@ -69,7 +71,7 @@ def test_controllers_take_turns_and_the_scores_are_the_logs(run):
     gains = [result["gain"] for result in report["results"]]
     assert 1 == gains[0] < 3 < gains[1] < 15 < gains[2]
     assert np.abs(columns(log, "pos")[[0, -1]] - REST).max() < 0.03
-    assert np.allclose(np.diff(log.time), 1 / 30, atol=2e-6)
+    assert np.allclose(np.diff(log.time[log.event != "hold"]), 1 / 30, atol=2e-6)
 
 
 @pytest.mark.parametrize(("name", "rate"), [("mpca", 30), ("learned", 30), ("mpca", 100)])
@@ -89,8 +91,8 @@ def test_dropped_reads_and_stalls_cause_no_jump_and_leave_the_log_whole(
     status, report, _, log = run(*args, "--sim-faults", "drops,stall")
     leg, usual = report["legs"][0], calm["legs"][0]
     assert status == 0
-    assert leg["events"]["late"] >= 2
-    assert leg["events"]["dropped"] >= 2
+    assert leg["events"]["late"] >= 2  # the stalls, and the lost reads
+    assert log[log.phase == "path"].filter(like=".pos").isna().any(axis=1).sum() >= 4
     assert leg["reading_rms_mrad"] < usual["reading_rms_mrad"] + 10
 
     sent = log[~np.isnan(columns(log, "goal")[:, 0])]
@@ -231,3 +233,19 @@ def test_a_move_that_would_scrape_the_table_goes_over_it_or_is_refused():
         assert (tip_position(move)[:, 2].min() > 0) == clear
     with pytest.raises(InputError, match="start with the arm folded"):
         transit(np.array([0, 0.42, 1.67, 1.49, 0]), CENTRE, 1 / 30)
+
+
+def test_a_trial_reports_the_arm_beside_its_prediction(cli, tmp_path):
+    status, table, _ = cli("trial", "--sim", "--duration", 24, "--out", tmp_path)
+    report = json.loads((tmp_path / "trial.json").read_text())
+    errors = {
+        kind: {row["controller"]: row["reading_rms_mrad"] for row in scores["results"]}
+        for kind, scores in report["scores"].items()
+    }
+    print(table)
+    assert (status, report["kind"], "simulated" in table) == (0, "simulated", True)
+    assert errors["measured_fitted"]["learned"] < errors["measured_fitted"]["direct"] / 5
+    assert errors["predicted_fitted"]["direct"] == pytest.approx(
+        errors["measured_fitted"]["direct"], rel=0.25
+    )
+    assert "not empty" in cli("trial", "--sim", "--out", tmp_path)[2]
