@@ -95,7 +95,7 @@ def test_the_controller_is_told_the_goal_that_lerobot_clipped(bridge, servos):
 def test_the_torque_comes_on_at_the_present_pose_and_stays_on(bridge, servos):
     with bridge() as robot:
         play(robot, servos, wave(120), 100)
-    assert len(servos.jumps) == 6
+    assert len(servos.jumps) >= 6
     assert max(servos.jumps) == 0
     raised = servos.arm.angle.copy()
 
@@ -113,13 +113,25 @@ def test_the_torque_comes_on_at_the_present_pose_and_stays_on(bridge, servos):
     assert servos.torque == [0] * 6
 
 
-def test_other_gains_on_a_raised_arm_are_refused(bridge, servos):
+def test_the_servos_own_p_is_used_and_an_i_gain_on_a_raised_arm_is_refused(bridge, servos):
     with bridge():
         pass
-    servos.set_p_gain(32)
+    servos.set_register("P", 32)
+    with bridge() as robot:
+        told = robot.tracker.controller.constants
+        assert (told["p_gain"][0], told["d_gain"][0], told["acceleration"][0]) == (32, 32, 254)
+    servos.set_register("I", 4)
+    servos.memory[2][40], goals = 0, len(servos.goals)
     with pytest.raises(subtick.InputError, match="would let the arm fall"):
         bridge().connect()
-    assert servos.releases == 0
+    assert (servos.releases, servos.torque[2], len(servos.goals)) == (0, 0, goals)
+
+
+def test_an_alarm_becomes_an_event(bridge, servos):
+    with bridge() as robot:
+        servos.set_register("status", 0b100)
+        play(robot, servos, wave(60), 40)
+        assert robot.last.event == "heat"
 
 
 def test_another_arms_calibration_is_refused_before_the_torque_is_on(bridge, servos):

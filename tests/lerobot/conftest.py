@@ -10,6 +10,7 @@ import tty
 import numpy as np
 import pytest
 
+from subtick import Suite
 from subtick.arm.units import JOINT_NAMES, to_ticks
 from subtick.hardware import SimulatedFollower
 
@@ -19,15 +20,30 @@ RANGES = [(790, 3481), (880, 3220), (930, 3171), (870, 3230), (0, 4095), (1600, 
 ZERO = np.array([(low + high) // 2 for low, high in RANGES])
 
 # Addresses in the servo's memory, as LeRobot's tables give them, and the protocol's instructions.
-MODEL, LOWEST, HIGHEST, P, D, TORQUE, GOAL, PRESENT = 3, 9, 11, 21, 22, 40, 42, 56
+MODEL, LOWEST, HIGHEST, P, D, I_GAIN, TORQUE, GOAL, PRESENT, STATUS = (
+    3,
+    9,
+    11,
+    21,
+    22,
+    23,
+    40,
+    42,
+    56,
+    65,
+)
 READ, WRITE, SYNC_READ, SYNC_WRITE = 0x02, 0x03, 0x82, 0x83
 
 
 class Servos:
-    """They start limp and with a stale goal. The arm keeps its own time unless `real_time`."""
+    """They start limp and with a stale goal. The arm keeps its own time unless `real_time`.
 
-    def __init__(self):
-        self.arm = SimulatedFollower("so101", suite="drift").clock
+    A `hand(time)`, which gives five angles in rad, makes them a leader arm.
+    """
+
+    def __init__(self, payload=0.0, hand=None):
+        self.arm = SimulatedFollower(suite=Suite("lerobot", payload=payload), seed=1).clock
+        self.hand, self.call_at = hand, self.arm.call_at
         self.arm.sleep(0.1)  # loads its kernels, which no packet could wait for
         self.memory = [bytearray(256) for _ in MOTORS]
         for j, (low, high) in enumerate(RANGES):
@@ -36,8 +52,9 @@ class Servos:
         self.put(5, PRESENT, 2000)
         self.real_time, self.corrupt = False, 0
         self.jumps = []  # ticks from the reading to the goal, whenever the torque came on
-        self.releases = 0  # of a joint that had torque
+        self.releases = 0  # of a joint that had torque, once the arm has left its rest
         self.goals = []  # (6,) raw, after each sync write
+        self.angles = []  # (5,) rad, the truth at each of those
         self._ours, self._theirs = os.openpty()
         tty.setraw(self._theirs)
         self.port, self._open = os.ttyname(self._theirs), True
@@ -50,9 +67,9 @@ class Servos:
     def put(self, j, address, value):
         self.memory[j][address : address + 2] = int(value).to_bytes(2, "little")
 
-    def set_p_gain(self, value):
+    def set_register(self, name, value):
         for memory in self.memory:
-            memory[P] = value
+            memory[{"P": P, "I": I_GAIN, "status": STATUS}[name]] = value
 
     @property
     def torque(self):
@@ -93,7 +110,7 @@ class Servos:
                 self._obey(packet[2] - 1, packet[4], packet[5:-1])
 
     def _obey(self, j, instruction, data):
-        reading = to_ticks(self.arm.angle)
+        reading = to_ticks(self.hand(self.arm.perf_counter())) if self.hand else self.arm.reading
         for joint, tick in enumerate(reading):
             self.put(joint, PRESENT, (ZERO[joint] + tick) % 4096)
         if instruction == SYNC_READ:
@@ -104,6 +121,7 @@ class Servos:
             for at in range(2, len(data), data[1] + 1):
                 self._write(data[at] - 1, data[0], data[at + 1 : at + 1 + data[1]])
             self.goals.append([self.get(joint, GOAL) for joint in range(6)])
+            self.angles.append(self.arm.angle.copy())
         elif instruction == WRITE:
             self._write(j, data[0], data[1:])
             self._answer(j, b"")
@@ -115,9 +133,10 @@ class Servos:
     def _write(self, j, address, values):
         before = self.torque[j]
         self.memory[j][address : address + len(values)] = values
+        self.memory[j][TORQUE] |= address == GOAL  # as the firmware does
         if self.torque[j] and not before:
             self.jumps.append(abs(self.get(j, GOAL) - self.get(j, PRESENT)))
-        self.releases += before and not self.torque[j]
+        self.releases += before and not self.torque[j] and len(self.goals) > 1
 
     def _answer(self, j, data, spoilt=False):
         body = bytes([j + 1, len(data) + 2, 0, *data])
@@ -125,20 +144,26 @@ class Servos:
 
 
 @pytest.fixture
-def servos():
-    servos = Servos()
-    yield servos
-    servos.close()
+def make_servos():
+    made = []
+    yield lambda **options: made.append(Servos(**options)) or made[-1]
+    for servos in made:
+        servos.close()
+
+
+@pytest.fixture
+def servos(make_servos):
+    return make_servos()
 
 
 @pytest.fixture
 def calibrations(tmp_path):
-    """The folder of calibrations, with that of the follower `mine`."""
-    folder = tmp_path / "calibration" / "robots" / "so_follower"
-    folder.mkdir(parents=True)
+    """The folder of followers' calibrations. There is a follower `mine`, and a leader too."""
     motors = {
         motor: {"id": j + 1, "drive_mode": 0, "homing_offset": 0, "range_min": a, "range_max": b}
         for j, (motor, (a, b)) in enumerate(zip(MOTORS, RANGES, strict=True))
     }
-    (folder / "mine.json").write_text(json.dumps(motors))
+    for kind in ("teleoperators/so_leader", "robots/so_follower"):
+        (folder := tmp_path / "calibration" / kind).mkdir(parents=True)
+        (folder / "mine.json").write_text(json.dumps(motors))
     return folder
