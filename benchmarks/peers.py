@@ -53,14 +53,16 @@ def bare_loop():
 class DoMpc(Planner):
     """One arm's problem for IPOPT, warm-started, with tanh for the corners of the dead band.
 
-    The model, the horizon and the estimate are those of `mpc`. The dead time is under a step.
+    It has the estimate of `mpc`, and a simpler model: friction is taken along the target, and
+    there is no firmware. The dead time is under a step.
     """
 
     def plan(self, estimate):
         if not hasattr(self, "solver"):
             self._build()
         course, horizon = self.model.course[0], self.model.horizon
-        loads = course["load"][:, : horizon + 1] + estimate.w[0, :, : horizon + 1]
+        loads = (course["load"] - course["friction"])[:, : horizon + 1]
+        loads += estimate.w[0, :, : horizon + 1]
         ahead = np.concatenate([course["target"][:, : horizon + 1], loads])
         self._ahead.master = casadi.DM(ahead.T.ravel())
         state = np.r_[estimate.angle[0], estimate.speed[0], self.model.joints["sent"][0, :, 0]]
@@ -71,11 +73,10 @@ class DoMpc(Planner):
         angle, speed, older = (model.set_variable("_x", name, 5) for name in ("q", "v", "older"))
         newer = model.set_variable("_u", "newer", 5)
         _, load = (model.set_variable("_tvp", name, 5) for name in ("target", "load"))
-        terms, band = [angle, speed], casadi.DM(joints["band"])
-        for goal, when in zip((older, newer), joints["when"].T, strict=True):
-            terms.append(goal - band * casadi.tanh((goal - angle - speed * when) / band) + load)
+        gap, band = newer + (older - newer) * joints["split"] - angle, casadi.DM(joints["band"])
+        terms = angle, speed, angle + gap - band * casadi.tanh(gap / band) + load
         for row, name in enumerate(("q", "v")):
-            weights = joints["transition"][:, row].T
+            weights = self.model.linear_step()[0, :, row].T
             model.set_rhs(name, sum(term * w for term, w in zip(terms, weights, strict=True)))
         model.set_rhs("older", newer)
         model.setup()

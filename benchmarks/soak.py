@@ -1,8 +1,9 @@
-"""A simulated hour for each controller, on one arm of `load` for each path family."""
+"""A simulated hour for each controller, on one arm of `lerobot` for each path family."""
 
 import resource
 
 import numpy as np
+from tables import publish
 
 from subtick import make_controller
 from subtick.arm.units import MRAD
@@ -10,18 +11,7 @@ from subtick.envs.draws import Draws
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES
 
-NAMES = (
-    "direct",
-    "inv",
-    "pi",
-    "solve",
-    "mpc",
-    "mpca",
-    "mpc+ekf",
-    "fitted+ekf",
-    "mpc+gru",
-    "learned",
-)
+NAMES = "pi", "mpca", "mpc+ekf", "fitted+ekf", "learned"
 MINUTE = 1800  # steps
 
 
@@ -37,17 +27,13 @@ def soak(name, episodes):
         yield rms, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def main():
-    episodes = SUITES["load"].draw(Draws.of("validation", 0, np.arange(4)), 30, path_s=3600)
-    print("| mrad | first 10 minutes | last 10 | worst minute | memory grown after the first, kB |")
-    print("|---|--:|--:|--:|--:|")
-    for name in NAMES:
-        rms, memory = np.array(list(soak(name, episodes))).T
-        cells = rms[:10].mean(), rms[-10:].mean(), rms.max()
-        print(
-            f"| `{name}` | {' | '.join(f'{c:.2f}' for c in cells)} | {memory[-1] - memory[0]:.0f} |"
-        )
+def row(name, episodes):
+    rms, memory = np.array(list(soak(name, episodes))).T
+    errors = {"first 10 minutes": rms[:10].mean(), "last 10": rms[-10:].mean(), "worst": rms.max()}
+    cells = {heading: f"{error:.2f}" for heading, error in errors.items()}
+    return {"controller": f"`{name}`", **cells, "kB grown": f"{memory[-1] - memory[0]:.0f}"}
 
 
 if __name__ == "__main__":
-    main()
+    hour = SUITES["lerobot"].draw(Draws.of("validation", 0, np.arange(4)), 30, path_s=3600)
+    publish("soak", [row(name, hour) for name in NAMES])

@@ -1,28 +1,42 @@
-"""Time what users call, beside its peers, in one run on one thread. Run it on a quiet machine.
+"""Time what users call, beside its peers, in one run. Run it on a quiet machine.
 
 make speed
 """
 
+import subprocess
+import sys
+import tempfile
 import time
 
 import gymnasium as gym
 import numpy as np
-import torch
 from peers import DoMpc, bare_batch, bare_loop
 from stable_baselines3.common.vec_env import DummyVecEnv
+from tables import publish
 
 from subtick import make_controller
-from subtick.arm.constants import BUILT_IN, as_records
+from subtick.arm.constants import as_records
 from subtick.baselines.observers.kalman import Kalman
 from subtick.control.controller import Controller
 from subtick.envs.draws import Draws
 from subtick.envs.sb3 import TrackVecEnv
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES
+from subtick.hardware import Bridge, SimulatedFollower
+from subtick.hardware.motions import built_in_path
 
 ID = "subtick:SO101Track-v0"
 EPISODE = 196  # steps, so that each timing holds one reset
-CONTROLLERS = ("direct", "inv", "solve", "mpc", "mpca", "mpc+ekf", "fitted", "mpc+gru", "learned")
+CONTROLLERS = "pi", "mpca", "mpc+ekf", "mpc+particle", "learned"
+COMMANDS = (
+    "--help",
+    "bench",
+    "bench --suites teleop,chunks --controllers learned --episodes 960",
+    "bench --suites lerobot --controllers mpca,learned --vary bits=8,10,12,14 --out report",
+    "excite --sim --duration 180 --out log.csv",
+    "fit log.csv",
+    "replay log.csv --constants arm.toml",
+)
 
 
 def seconds_a_step(step, shape, steps=EPISODE, repeats=3):
@@ -37,8 +51,8 @@ def seconds_a_step(step, shape, steps=EPISODE, repeats=3):
     return min(means[1:])
 
 
-def time_vector_env(arms):
-    envs = gym.make_vec(ID, num_envs=arms, engine="fast")
+def time_vector_env(suite, arms):
+    envs = gym.make_vec(ID, num_envs=arms, suite=suite, engine="fast")
     envs.reset(seed=0)
     return seconds_a_step(envs.step, (arms, 5), repeats=1 if arms > 1024 else 3)
 
@@ -54,13 +68,13 @@ def time_sb3(envs, repeats):
     return seconds_a_step(envs.step, (envs.num_envs, 5), repeats=repeats)
 
 
-def time_controller(controller, rate_hz=30, arms=1):
+def time_controller(controller, suite, arms=1):
     """Each step's seconds, those of its planner alone, and the RMS error, on moving episodes."""
     whole, planning, errors = [], [], []
     for seed in range(4 if arms == 1 else 1):
         draws = Draws.of("validation", seed, np.arange(max(arms, 4)))
-        episodes = SUITES["load"].draw(draws[draws.turn % 4 == 2] if arms == 1 else draws, rate_hz)
-        sim, rows = Simulation(episodes), round(0.3 * rate_hz) + 4
+        episodes = SUITES[suite].draw(draws[draws.turn % 4 == 2] if arms == 1 else draws, 30)
+        sim, rows = Simulation(episodes), episodes.rows
         controller.reset()
         for k in range(episodes.steps):
             reading, target = sim.reading, sim.preview(rows)
@@ -84,48 +98,76 @@ def timed(function, seconds):
     return wrapper
 
 
-def compare(what, ours, peer, theirs):
-    print(f"| {what} | {ours * 1e6:,.1f} | {peer} | {theirs * 1e6:,.1f} | {theirs / ours:.1f} × |")
+def time_bridge(name, follow="target"):
+    """Each step's seconds at 100 Hz, for `get_observation` and `send_action` together."""
+    follower, seconds = SimulatedFollower(rate_hz=100), []
+    path = np.degrees(built_in_path("multisine", 100, 20, 0))
+    actions = np.column_stack([path, np.zeros(len(path))])
+    with Bridge(follower, make_controller(name, rate_hz=100), follow=follow) as robot:
+        for k in range(len(actions) - 50):
+            started = time.perf_counter()
+            robot.get_observation()
+            robot.send_action(actions[k : k + 50])
+            seconds.append(time.perf_counter() - started)
+            robot.clock.sleep(0.01)
+    return seconds
+
+
+def comparisons():
+    """What is timed, its seconds, the peer, and the peer's seconds."""
+    for suite, arms in (
+        ("load", 1),
+        ("load", 64),
+        ("load", 1024),
+        ("load", 16_384),
+        ("lerobot", 1024),
+    ):
+        bare = seconds_a_step(bare_batch(arms), (arms, 5), steps=max(2000 // arms, 2))
+        ours = time_vector_env(suite, arms)
+        yield f"the vector env of {arms:,} on `{suite}`", ours, "bare `Batch`", bare
+    bare = seconds_a_step(bare_loop(), (5,), 1000)
+    for engine in ("fast", "mujoco"):
+        yield f"the single env, `{engine}`", time_single_env(engine), "8 × `mj_step`", bare
+    dummy = time_sb3(DummyVecEnv([lambda: gym.make(ID, engine="mujoco")] * 64), 1)
+    yield "the SB3 `VecEnv` of 64", time_sb3(TrackVecEnv(64), 3), "`DummyVecEnv`", dummy
+
+    _, peer, error = time_controller(Controller(DoMpc, Kalman, as_records("so101"), 1 / 30), "load")
+    for name in ("mpca", "learned"):
+        whole, _, ours = time_controller(make_controller(name, "so101"), "load")
+        labels = f"`{name}`, at {ours * 1e3:.1f} mrad", f"do-mpc's plan, at {error * 1e3:.1f} mrad"
+        yield labels[0], np.median(whole), labels[1], np.median(peer)
+
+
+def controller_row(name):
+    row = {"controller": f"`{name}`"}
+    for heading, arms in ("one arm", 1), ("each of 256", 256):
+        seconds = time_controller(make_controller(name), "lerobot", arms)[0]
+        row[heading] = micros(np.median(seconds) / arms)
+    for follow in ("target", "demonstration"):
+        median, worst = map(micros, np.percentile(time_bridge(name, follow), [50, 99]))
+        row[f"bridge, `{follow}`"] = f"{median} ({worst})"
+    return row
+
+
+def command_row(command, folder):
+    started, words = time.perf_counter(), [sys.executable, "-m", "subtick", *command.split()]
+    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+    return {"`subtick`": f"`{command}`", "s": f"{time.perf_counter() - started:.1f}"}
+
+
+def micros(seconds):
+    return f"{seconds * 1e6:,.{int(seconds < 1e-4)}f}"
 
 
 def main():
-    torch.set_num_threads(1)
-    print("| one step of | µs | against | µs | faster by |\n|---|--:|---|--:|--:|")
-    for arms in (1, 64, 1024, 16_384):
-        bare = seconds_a_step(bare_batch(arms), (arms, 5), steps=max(2000 // arms, 2))
-        compare(f"the vector env, {arms:,} arms", time_vector_env(arms), "bare `Batch`", bare)
-    bare = seconds_a_step(bare_loop(), (5,), 1000)
-    for engine in ("fast", "mujoco"):
-        compare(f"the single env, `{engine}`", time_single_env(engine), "8 × `mj_step`", bare)
-    dummy = time_sb3(DummyVecEnv([lambda: gym.make(ID, engine="mujoco")] * 256), 1)
-    compare(
-        "the SB3 `VecEnv`, 256 arms",
-        time_sb3(TrackVecEnv(256, engine="fast"), 3),
-        "`DummyVecEnv`",
-        dummy,
-    )
-
-    peer = time_controller(Controller(DoMpc, Kalman, as_records(BUILT_IN["so101"]), 1 / 30))
-    mpca, learned = (time_controller(make_controller(name)) for name in ("mpca", "learned"))
-    for what, ours in (("`mpc`'s plan", mpca[1]), ("`mpca`", mpca[0]), ("`learned`", learned[0])):
-        compare(f"{what}, one arm", np.median(ours), "do-mpc's plan", np.median(peer[1]))
-    print(
-        f"\nRMS error on those episodes: do-mpc {peer[2] * 1e3:.2f}, mpca {mpca[2] * 1e3:.2f} mrad."
-    )
-
-    print("\n| µs an arm | 30 Hz, 1 arm | 256 arms | 100 Hz, 1 arm (99 %) | 256 arms |")
-    print("|---|--:|--:|--:|--:|")
-    for name in CONTROLLERS:
-        cells = []
-        for rate_hz, arms in ((30, 1), (30, 256), (100, 1), (100, 256)):
-            us = (
-                time_controller(make_controller(name, rate_hz=rate_hz), rate_hz, arms)[0]
-                * 1e6
-                / arms
-            )
-            tail = f" ({np.percentile(us, 99):.0f})" if (rate_hz, arms) == (100, 1) else ""
-            cells.append(f"{np.median(us):.1f}{tail}")
-        print(f"| `{name}` | {' | '.join(cells)} |")
+    headings, rows = ("one step of", "µs", "against", "its µs", "times as fast"), []
+    for what, ours, peer, theirs in comparisons():
+        cells = what, micros(ours), peer, micros(theirs), f"{theirs / ours:.2f}"
+        rows.append(dict(zip(headings, cells, strict=True)))
+    publish("peers", rows)
+    publish("steps", list(map(controller_row, CONTROLLERS)))
+    with tempfile.TemporaryDirectory() as folder:
+        publish("commands", [command_row(command, folder) for command in COMMANDS])
 
 
 if __name__ == "__main__":

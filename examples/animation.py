@@ -12,17 +12,18 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from subtick import evaluate
 from subtick.arm.units import MRAD, TICK
+from subtick.charts import GREY, colours, figure_text
 from subtick.envs.render import Camera
-from subtick.eval.bench import Bench, run_bench
-from subtick.eval.report.standings import COLOURS, figure_text, on_path
 from subtick.eval.rollout import Trace
+from subtick.eval.standings import on_path
 from subtick.files import write_whole
 from subtick.rms import rms
 
 MAGNIFICATION = 10  # the same for every controller
 STEPS_A_FRAME = 2
-GREY = "#5b6470"
+COLOURS = colours([])
 
 
 def draw_frames(traces: dict[str, Trace]) -> list[Image.Image]:
@@ -82,10 +83,10 @@ def as_gif(frames: list[Image.Image], frame_s: float) -> bytes:
 
 
 def main(out: Path) -> None:
-    # The episode is the one in errors.png: the first test episode of `load` on a policy path.
-    bench = Bench(("direct", "mpca", "learned"), ("load",), episodes=4)
-    traces = {entry.controller: entry.sample for entry in run_bench(bench).entries}
-    write_whole(out, as_gif(draw_frames(traces), STEPS_A_FRAME / bench.rate_hz))
+    # The episode is the one in errors.png: the first test episode of `lerobot` on a policy path.
+    results = evaluate(["direct", "mpca", "learned"], "lerobot", episodes=4)
+    traces = {entry.controller: entry.traces[entry.sample] for entry in results.entries}
+    write_whole(out, as_gif(draw_frames(traces), STEPS_A_FRAME / results.conditions.rate_hz))
     print(f"Wrote {out}")
 
 

@@ -1,13 +1,14 @@
 """Every `sh` and `python` block of the manual runs, page by page, in a scratch folder."""
 
-import os
+import importlib
 import re
+import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+import subtick
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,10 +21,9 @@ def runnable(page):
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
-def test_a_page_runs(page, tmp_path, monkeypatch):
+def test_a_page_runs(page, cli, tmp_path, monkeypatch, quick_validation):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {"__name__": "__main__"}
     for language, title, text in runnable(page):
         if title:
@@ -31,8 +31,12 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(text, page.name, "exec"), names)
         else:
-            done = subprocess.run(["bash", "-euc", text], capture_output=True, text=True)
-            assert done.returncode == 0, f"{text}\n{done.stderr}"
+            for program, *arguments in map(shlex.split, text.splitlines()):
+                if program == "cd":
+                    monkeypatch.chdir(*arguments)
+                else:
+                    status, _, errors = {"subtick": cli}[program](*arguments)
+                    assert status == 0, f"{arguments}\n{errors}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -44,3 +48,27 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_tables_of_parameters_are_as_declared(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    declared, tables = map(importlib.import_module, ("declared", "tables"))
+    text = (ROOT / "docs" / "env.md").read_text(encoding="utf-8")
+    for name, rows in declared.TABLES.items():
+        assert tables.as_markdown(rows) in text, f"run benchmarks/declared.py for {name}"
+
+
+@pytest.mark.parametrize("module", ["subtick", "subtick.hardware", "subtick.logs"])
+def test_every_public_name_has_a_docstring(module):
+    home = importlib.import_module(module)
+    public = {name: getattr(home, name) for name in home.__all__}
+    made_up = [
+        name for name, each in public.items() if (each.__doc__ or f"{name}(").startswith(f"{name}(")
+    ]
+    assert made_up == []
+
+
+def test_the_tutorial_is_short_and_uses_public_names_only():
+    ((_, _, program),) = runnable(ROOT / "docs" / "tutorial.md")
+    assert len(program.splitlines()) < 60
+    assert set(re.findall(r"subtick\.(\w+)", program)) <= set(subtick.__all__)
