@@ -92,7 +92,7 @@ def test_a_checkpoint_takes_the_features_and_gives_the_outputs_that_it_names(tmp
     network.decode.bias.data[:], seen = 2.0, []
     network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone()))
     ours = design.controller(network.eval(), as_records("lerobot"), 1 / 30)
-    whole = make_controller("learned")
+    whole = make_controller(f"mpc+{HYBRID}")
     whole.observer.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     for controller in ours, whole:
         controller.step([0] * 5, [[0.01] * 5])
