@@ -137,10 +137,13 @@ def test_no_controller_rings_on_an_arm_that_is_far_from_its_constants(name, base
     assert scores.jitter_mrad < 30
 
 
-def test_the_network_hardly_minds_an_acceleration_limit():
+@pytest.mark.parametrize(
+    ("name", "most"), [("mpca", 0.005), ("mpc+ekf", 0.005), ("learned", 0.002)]
+)
+def test_an_acceleration_limit_that_is_not_told_costs_little(name, most):
     episodes = drift()
     episodes.servos["acceleration"] = 254
-    assert rms(fly("learned", episodes)[0]) < 0.002
+    assert rms(fly(name, episodes)[0]) < most
 
 
 @pytest.mark.parametrize("name", ["pi", "fitted+ekf", "mpc+particle", "learned"])
