@@ -1,7 +1,9 @@
 """Names to controllers: an alias, `PLANNER`, or `PLANNER+OBSERVER`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +11,14 @@ from subtick.arm.constants import DEFAULT, ConstantsSource, as_records
 from subtick.arm.timing import period
 from subtick.arrays import Records
 from subtick.baselines import OBSERVERS, PLANNERS
-from subtick.baselines.tuning import REPLAY, Tuned, shipped_settings
+from subtick.baselines.tuning import REPLAY, SHIPPED, Tuned, shipped_settings
 from subtick.control.controller import Controller
 from subtick.control.model import JointModel
 from subtick.control.observer import Observer
 from subtick.control.planner import Planner
 from subtick.control.policy import ReferencePolicy
 from subtick.control.settings import Values
-from subtick.errors import InputError
+from subtick.errors import InputError, look_up
 from subtick.plugins import import_class, is_class_name
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ def make_controller(
     name: str,
     constants: ConstantsSource = DEFAULT,
     rate_hz: float = 30,
-    settings: SettingsFiles | str | Path = (),
+    settings: SettingsFiles | str | Path | Mapping[str, float] = (),
 ) -> Controller:
     """The controller of this name, for an arm with these servo constants.
 
@@ -43,12 +45,17 @@ def make_controller(
         constants: `lerobot`, `study`, `so101`, `sticky`, or a file such as `subtick fit` writes.
         rate_hz: how often `step` will be called.
         settings: files from `subtick tune`. One that was tuned for this controller takes the
-            place of the shipped settings.
+            place of the shipped settings. Or values by name, which change only those settings.
     """
     if isinstance(settings, str | Path):
         settings = [settings]
         check_settings([name], settings)
-    controller = Recipe.of(name, settings).controller(as_records(constants), period(rate_hz))
+    records, dt = as_records(constants), period(rate_hz)
+    if isinstance(settings, Mapping):
+        recipe = Recipe.of(name).changed(settings, records, dt)
+    else:
+        recipe = Recipe.of(name, settings)
+    controller = recipe.controller(records, dt)
     controller.warm_up()
     return controller
 
@@ -85,20 +92,36 @@ class Recipe:
         return cls(names, planner, observer or find_observer(names[1]), chosen)
 
     def settings(self, constants: Records, dt: float) -> tuple[Values, Values]:
-        """The chosen ones; else a network's own under `mpc`; else the nearest shipped tuning."""
+        """The chosen ones; else the nearest shipped tuning; else a network's own under `mpc`."""
         if self.chosen:
             return self.chosen
         planner = REPLAY if self.names[0] == REPLAY else _tuned_as(self.planner, PLANNERS)
         if isinstance(self.observer, type):
             return shipped_settings(planner, _tuned_as(self.observer, OBSERVERS), constants, 1 / dt)
+        if is_tuned(planner, self.names[1]):
+            return shipped_settings(planner, self.names[1], constants, 1 / dt)[0], {}
         if planner == "mpc":
             return self.observer.design.planner_settings_for(constants), {}
         return shipped_settings(planner, "ekf", constants, 1 / dt)[0], {}
 
+    def changed(self, values: Mapping[str, float], constants: Records, dt: float) -> "Recipe":
+        """The same, with `values` in place of the planner's and observer's settings so named."""
+        parts = self.planner, self.observer
+        fields = [part.Settings._fields if isinstance(part, type) else () for part in parts]
+        for name, value in values.items():
+            look_up(dict.fromkeys(fields[0] + fields[1]), name, "setting")
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise InputError(f"the setting {name} must be a finite number, got {value!r}")
+        planner, observer = (
+            usual | {name: values[name] for name in own if name in values}
+            for usual, own in zip(self.settings(constants, dt), fields, strict=True)
+        )
+        return replace(self, chosen=(planner, observer))
+
     def controller(self, constants: Records, dt: float) -> Controller:
         if isinstance(self.observer, type):
             return Controller(self._make_planner, self._make_observer, constants, dt)
-        design, network = self.observer.design, self.observer.quickest
+        design, network = self.observer.design, self.observer.network
         return design.controller(network, constants, dt, self._make_planner)
 
     def _make_planner(self, model: JointModel) -> Planner:
@@ -107,6 +130,11 @@ class Recipe:
     def _make_observer(self, model: JointModel) -> Observer:
         assert isinstance(self.observer, type)
         return self.observer(model, self.settings(model.constants, model.dt)[1])
+
+
+def is_tuned(planner: str, network: str) -> bool:
+    """Whether settings ship for this planner with this shipped network."""
+    return network in SHIPPED_NETWORKS and any(SHIPPED.glob(f"{planner}+{network}_*.toml"))
 
 
 def _tuned_as(part: Any, registry: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 Loading one runs no code from it. A class of the user's is imported only when the user names it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from subtick.errors import InputError, explain
 from subtick.learned.design import NETWORKS, Design
 from subtick.learned.features import VERSION_1_FEATURES
 from subtick.learned.outputs import VERSION_1_OUTPUTS
-from subtick.learned.runtime import Exported
 from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.plugins import is_class_name
 
@@ -29,12 +28,6 @@ class Checkpoint:
     design: Design
     network: nn.Module
     training: dict[str, Any]  # the config, the versions, and the validation score
-    export: Path | None = None  # the same network as ONNX, which ships beside our own
-
-    @property
-    def quickest(self) -> nn.Module:
-        """The network, for a controller that only runs it."""
-        return Exported(self.export) if self.export else self.network
 
     def save(self, path: Path) -> None:
         header = {"version": FORMAT_VERSION, "design": self.design.model_dump()}
@@ -61,14 +54,18 @@ class Checkpoint:
 
     @classmethod
     def find(cls, name: str) -> "Checkpoint":
-        """By a shipped network's name, a path, `module:Class@path`, or `module:Class` alone."""
+        """By a shipped network's name or a path, after `module:Class@` or not; or by a class."""
         named_class, _, place = name.partition("@")
         if not is_class_name(named_class):
             named_class, place = "", name
         path = Path(place) if place else _only_run_of(named_class)
-        if name.isidentifier() and (shipped := SHIPPED / f"{name}.safetensors").exists():
-            return replace(cls.load(shipped), export=shipped.with_suffix(".onnx"))
-        return cls.load(path / FILE_NAME if path.is_dir() else path, named_class)
+        if place.isidentifier() and (shipped := SHIPPED / f"{place}.safetensors").exists():
+            path = shipped
+        elif path.is_dir():
+            path /= FILE_NAME
+        if not path.is_file():
+            raise InputError(f"there is no checkpoint at {path}; name a training run's folder")
+        return cls.load(path, named_class)
 
 
 def stored_design(header: dict[str, Any], path: Path) -> Design:

@@ -17,7 +17,6 @@ from subtick.control.observer import Estimate, Observer
 from subtick.errors import InputError, NotFiniteError
 from subtick.learned.features import FEATURES, MEMORY, describe
 from subtick.learned.outputs import OUTPUTS, correct, knot_shares
-from subtick.learned.runtime import Exported
 
 
 class LearnedObserver(Observer):
@@ -75,13 +74,9 @@ class LearnedObserver(Observer):
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
         features, learning = torch.from_numpy(self.look(reading, seen)), self.network.training
-        if isinstance(self.network, Exported):  # it needs neither torch's switches nor our checks
-            self.outputs, self.network_state = self.network.forward(features, self.network_state)
-        else:
-            with torch.set_grad_enabled(learning), one_thread():
-                result = self.network(features, self.network_state)
-            count = len(self.output_names)
-            self.outputs, self.network_state = _checked(result, self.model.arms, count)
+        with torch.set_grad_enabled(learning), one_thread():
+            result = self.network(features, self.network_state)
+        self.outputs, self.network_state = _checked(result, self.model.arms, len(self.output_names))
         # A network in training keeps full trust: it must meet its mistakes to learn from them.
         return self.apply(self.outputs.detach().numpy(), wary=not learning)
 

@@ -13,6 +13,7 @@ import torch
 
 from subtick.arm.constants import DEFAULT, as_records
 from subtick.baselines.tuning import shipped_settings
+from subtick.controllers import is_tuned
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, NotFiniteError
 from subtick.learned.checkpoint import Checkpoint, fit_weights, stored_design
@@ -24,11 +25,6 @@ from subtick.train.run_folder import FORMAT_VERSION, RunFolder
 from subtick.train.validation import Validation
 
 _SHORTEST_STAGE = 25  # updates
-# A network forecasts better than the filter that `mpc` was tuned with, so it bears a stiffer plan.
-_PLANNER = {"smoothness": 0.03, "damping": 0.1, "closeness": 2e-4, "probe_rad": 0.015}
-_PLANNER |= {"look_s": 0.133, "worthwhile_ticks": 0.15, "ringing_turns": 8.0}
-_IDEAL_PLANNER = {"smoothness": 2e-3, "band_lead": 0.8, "probe_rad": 0.012, "look_s": 0.17}
-_IDEAL_PLANNER |= {"worthwhile_ticks": 0.08}
 _LOST = 10  # times the best validation error; two such validations in a row end the run
 
 
@@ -59,19 +55,18 @@ def design_for(config: Config) -> Design:
         return earlier.model_copy(update=own | {"planner_settings": settings})
     first = get_suite(config.suites[0] if config.suites else DEFAULT)
     constants = as_records(first.nominal(config.constants))
-    planner, inner = shipped_settings("mpc", config.filter, constants, config.rates_hz[0])
-    if config.algo == "ppo":
-        chosen = {"planner_settings": planner | config.planner_settings}
-    else:
-        ideal = {k: v for k, v in _IDEAL_PLANNER.items() if k not in config.planner_settings}
-        chosen = {"planner_settings": _PLANNER | config.planner_settings}
-        chosen["ideal_planner_settings"] = ideal
-    if constants["d_gain"].any():
-        others = shipped_settings("mpc", config.filter, as_records("so101"), config.rates_hz[0])
-        chosen["ideal_filter_settings"] = others[1]
-    return Design.model_validate(
-        own | signature(config.network) | chosen | {"filter_settings": inner}
+    # A network forecasts better than its filter, so it bears the plan of a shipped network.
+    like = "hybrid" if config.filter == "ekf" else "gru"
+    like = like if config.algo != "ppo" and is_tuned("mpc", like) else config.filter
+    servos = {"": constants} | (
+        {"ideal_": as_records("so101")} if constants["d_gain"].any() else {}
     )
+    for kind, nominal in servos.items():
+        planner, _ = shipped_settings("mpc", like, nominal, config.rates_hz[0])
+        _, inner = shipped_settings("mpc", config.filter, nominal, config.rates_hz[0])
+        own[f"{kind}planner_settings"] = planner | config.planner_settings
+        own[f"{kind}filter_settings"] = inner
+    return Design.model_validate(own | signature(config.network))
 
 
 class Trainer(ABC):

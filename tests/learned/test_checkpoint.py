@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import onnxruntime
 import pytest
@@ -64,6 +65,42 @@ def test_a_class_is_imported_only_when_the_user_names_it(tmp_path, monkeypatch):
     assert (tmp_path / "ran").exists()
 
 
+def test_a_subclass_takes_the_shipped_weights(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "kin.py").write_text(
+        "from subtick.learned.networks import Recurrent\nclass Net(Recurrent): pass\n"
+    )
+    network = make_controller("mpc+kin:Net@hybrid").observer.network
+    assert type(network).__name__ == "Net"
+    assert torch.equal(network.decode.weight, Checkpoint.load(HYBRID).network.decode.weight)
+    with pytest.raises(InputError, match="no checkpoint at hybird"):
+        make_controller("mpc+kin:Net@hybird")
+
+
+def test_settings_may_be_given_by_name():
+    usual = make_controller("mpc+ekf")
+    ours = make_controller("mpc+ekf", settings={"smoothness": 0.123, "fast_s": 0.456})
+    assert ours.planner.settings == usual.planner.settings._replace(smoothness=0.123)
+    assert ours.observer.settings == usual.observer.settings._replace(fast_s=0.456)
+    for bad in {"smoothnes": 1}, {"smoothness": "high"}, {"fast_s": 1}:
+        with pytest.raises(InputError, match="setting"):
+            make_controller("learned", settings=bad)
+
+
+@pytest.mark.parametrize("name", ["learned"])
+def test_a_pickled_controller_goes_on_as_the_original_does(name):
+    def goals(controller):
+        return [controller.step([k] * 5, [[0.004 * k] * 5]).tolist() for k in range(8)]
+
+    ours = make_controller(name)
+    first = goals(ours)
+    copy = cloudpickle.loads(cloudpickle.dumps(ours))
+    assert goals(copy) == goals(ours) != first
+    assert goals(copy.remade(as_records("lerobot"), 1 / 60)) == goals(
+        make_controller(name, rate_hz=60)
+    )
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -101,12 +138,10 @@ def test_a_checkpoint_takes_the_features_and_gives_the_outputs_that_it_names(tmp
     assert extra == pytest.approx(0.003 * np.sinh(4 * np.tanh(2 / 4)))
 
 
-@pytest.mark.parametrize("name", ["gru", "hybrid", "fresh"])
+@pytest.mark.parametrize("name", ["hybrid"])
 def test_onnx_runtime_gives_the_networks_outputs_at_every_rate(cli, tmp_path, name):
-    file = SHIPPED / f"{name}.onnx"
-    if name == "fresh":
-        name, file = "hybrid", tmp_path / "observer.onnx"
-        assert cli("export", name, "--out", file)[0] == 0
+    file = tmp_path / "observer.onnx"
+    assert cli("export", name, "--out", file)[0] == 0
     assert b"networks.py" not in file.read_bytes()
     session, checkpoint, calls = onnxruntime.InferenceSession(file), Checkpoint.find(name), []
     checkpoint.network.register_forward_hook(lambda *call: calls.append(call))
