@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from subtick.arm.constants import as_records
+from subtick.arm.contact import press
 from subtick.arm.dynamics import (
     STILL,
     Five,
@@ -200,6 +201,8 @@ def apply_servos(block: Block, substep: int, h: float) -> None:
     for i in range(LANES):
         torques = holding_torques(_lane(block.cos, i), _lane(block.sin, i), block.payload[i])
         _store(block.gravity, i, torques)
+    if block.has_surface:
+        press(block)
     drive(block, (substep + 1) * h, h)
 
 

@@ -56,6 +56,7 @@ _PER_JOINT = {
     "rotor_speed": "rad/s",
     # The surroundings, which the caller may change between steps.
     "push": "N·m",
+    "contact_torque": "N·m, the surface's part of `push`; whoever sets `push` zeroes it",
     "rough_spot": "share of extra friction here",
     # Scratch of one substep.
     "cos": "",
@@ -71,6 +72,11 @@ BLOCK = np.dtype(
     [(name, float, _EACH) for name in (*PARAMETERS, *_PER_JOINT)]
     + [
         ("payload", float, LANES),  # kg
+        ("surface_normal", float, (3, LANES)),  # the way in which a surface pushes the tip
+        ("surface_level", float, LANES),  # m along that normal
+        ("surface_stiffness", float, LANES),  # N/m
+        ("contact_force", float, LANES),  # N
+        ("has_surface", np.int64),
         ("draw", float, LANES),  # N·m, of all five motors
         ("mass", float, (JOINTS, *_EACH)),  # kg·m², scratch
         # Goals on their way: the three that can act in this step, and a ring of those sent.
