@@ -57,6 +57,8 @@ _JOINTS = {
         kp=14, damping=0.95, dead_time=0.012, band=0.003, dry=0.08, load_share=0.6
     ),
 }
+# The same servo with the factory's P, and with its goal profile switched off.
+_JOINTS["stiff"] = _JOINTS["lerobot"].model_copy(update={"p_gain": 32.0, "acceleration": 0.0})
 BUILT_IN: dict[str, Constants] = {name: (joint,) * JOINTS for name, joint in _JOINTS.items()}
 
 

@@ -8,10 +8,12 @@ import typer
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-CONSTANTS_HELP = "Servo constants: lerobot, study, so101, sticky, or a file from `subtick fit`."
+CONSTANTS_HELP = (
+    "Servo constants: lerobot, stiff, study, so101, sticky, or a file from `subtick fit`."
+)
 SUITES_HELP = (
-    "TOML files, or any of lerobot, teleop, chunks, nominal, study, drift, load, sticky, unseen "
-    "and heldout."
+    "TOML files, or any of lerobot, stiff, teleop, chunks, odd, holds, pressed, nominal, study, "
+    "drift, load, sticky, unseen and heldout."
 )
 
 Constants = Annotated[str | None, typer.Option(metavar="NAME|FILE", help=CONSTANTS_HELP)]

@@ -28,7 +28,15 @@ WORLD = np.dtype(
         ("push", float, JOINTS),  # N·m
         ("push_from", float),  # s
         ("push_until", float),  # s
+        # A hand that presses the tip in through a spring, and lets go at once.
+        ("press_direction", float, 3),  # a unit vector
+        ("press_depth", float),  # m beyond where the tip was
+        ("press_stiffness", float),  # N/m
+        ("press_from", float),  # s
+        ("press_until", float),  # s
         ("dropped_reads", float),  # share of reads that return the previous one
+        ("late_steps", float),  # share of steps whose goal is late, by up to most of a step
+        ("missed_steps", float),  # share of steps whose goal is never sent
         # How the actions that the controller is sent depart from the path.
         ("action_noise", float),  # rad, the standard deviation of each row
         ("action_tick", float),  # rad, to which they are rounded

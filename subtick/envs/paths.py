@@ -44,6 +44,12 @@ def reach(draws: Draws, time: Floats) -> Floats:
     return start + (end - start) * _quintic(progress - move)[..., None]
 
 
+def settle(draws: Draws, time: Floats) -> Floats:
+    """One move of 0.5 to 1 s to a point within ±0.2 rad, which is then held."""
+    progress = _quintic(time / draws.uniform("settle time", 0.5, 1, (1,)))
+    return progress[..., None] * draws.within("settle point", 0.2, (1, JOINTS))
+
+
 def multisine(draws: Draws, time: Floats) -> Floats:
     """Three sines of 0.1 to 1 Hz and 0.1 to 0.35 rad/s each, faded in over a second."""
     shape = (3, 1, JOINTS)
@@ -100,7 +106,7 @@ def hand(draws: Draws, time: Floats) -> Floats:
     return offset
 
 
-FAMILIES = {"hold": hold, "reach": reach, "multisine": multisine, "policy": policy, "hand": hand}
+FAMILIES = {path.__name__: path for path in (hold, reach, multisine, policy, hand, settle)}
 IN_TURN = 4  # the first families, which episodes take in turn
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from subtick.arm.contact import tip_along
+from subtick.arm.dynamics import cos_and_sin
 from subtick.arm.parameters import MAX_READ_DELAY_S, resolution
-from subtick.arm.plant import advance_block, feel_gears, send
+from subtick.arm.plant import MAX_LATENESS_S, advance_block, feel_gears, send
 from subtick.arm.servo import LANES
 from subtick.arm.timing import whole_steps
 from subtick.arm.units import GOAL_REACH, JOINTS, MAX_ARMS, TICK, to_ticks
@@ -21,10 +23,12 @@ from subtick.errors import InputError, look_up, require_within
 from subtick.jit import inline, kernel
 
 _GRASP_S = 0.2  # for a payload's weight to come on or off
+_PRESS_S = 0.3  # for a hand to press in
 _PER_EPISODE = ("nominal", "servos", "world", "family", "targets", "start_error")
 
 # Where each use of noise finds its numbers among those of one step.
 _LATENESS, _READ_NOISE, _DROP, _NOISES = 0, JOINTS, 2 * JOINTS, 2 * JOINTS + 1
+_TIMING = 1 << 41  # keeps late and missed steps apart from the episode's other draws
 
 Arm = Any  # one ARM record
 ARM = np.dtype(
@@ -35,6 +39,7 @@ ARM = np.dtype(
         ("angle", float, JOINTS),  # rad, true
         ("speed", float, JOINTS),  # rad/s, true
         ("disturbance", float, JOINTS),  # N·m
+        ("touched_at", float),  # m along the direction of a press, where it began
         ("resolution", float, JOINTS),  # rad
         ("plain_sensor", np.int64),  # whether it is free of delay, eccentricity and noise
     ]
@@ -61,6 +66,11 @@ class Simulation:
     reading = property(lambda self: self.state["reading"])
     angle = property(lambda self: self.state["angle"])
     speed = property(lambda self: self.state["speed"])
+
+    @property
+    def contact_force(self) -> Floats:
+        """Of a hand on each arm's tip, (arms,) in N."""
+        return self.plant.blocks["contact_force"].flatten()[: len(self.state)]
 
     def restart(self, arms: Indices, episodes: Episodes) -> None:
         """Begin new `episodes`, one on each of `arms`."""
@@ -124,15 +134,38 @@ def _index(step: int, use: int) -> int:
 
 
 @inline
+def _place_hand(b: Block, i: int, world: World, arm: Arm, time: float) -> None:
+    way = world.press_direction
+    if time < world.press_from:
+        cos, sin = cos_and_sin(b.angle[:, i] + b.zero[:, i])
+        arm.touched_at = tip_along(cos, sin, (way[0], way[1], way[2]))[0]
+    depth = world.press_depth * min((time - world.press_from) / _PRESS_S, 1.0)
+    b.surface_level[i] = arm.touched_at + depth
+    if world.press_from <= time < world.press_until:
+        b.surface_stiffness[i], b.has_surface = world.press_stiffness, 1
+        for axis in range(3):
+            b.surface_normal[axis, i] = way[axis]
+
+
+@inline
 def _act(b: Block, i: int, world: World, arm: Arm, wanted: Ticks, time: float, dt: float) -> None:
-    b.payload[i] = _payload(world, time)
+    b.payload[i], b.surface_stiffness[i], b.contact_force[i] = _payload(world, time), 0.0, 0.0
+    if world.press_stiffness:
+        _place_hand(b, i, world, arm, time)
+    delay, missed = 0.0, False
+    if world.late_steps or world.missed_steps:
+        key = mix(mix(world.key, _TIMING), arm.steps_done)
+        missed = unit(key, 0) < world.missed_steps
+        # Goals must not overtake one another.
+        delay = (unit(key, 1) < world.late_steps) * unit(key, 2) * (dt - 2 * MAX_LATENESS_S)
     for j in range(JOINTS):
         here = round(arm.reading[j])
-        arm.goal[j] = min(max(wanted[j], here - GOAL_REACH), here + GOAL_REACH)
+        if not missed:
+            arm.goal[j] = min(max(wanted[j], here - GOAL_REACH), here + GOAL_REACH)
         lateness = world.lateness * (2 * unit(world.key, _index(arm.steps_done, _LATENESS + j)) - 1)
-        send(b, j, i, arm.goal[j] * TICK, lateness, dt)
+        send(b, j, i, arm.goal[j] * TICK, delay or lateness, dt)
         pushed = world.push_from <= time < world.push_until
-        b.push[j, i] = world.push[j] * pushed + arm.disturbance[j]
+        b.push[j, i], b.contact_torque[j, i] = world.push[j] * pushed + arm.disturbance[j], 0.0
         feel_gears(b, j, i, dt)
 
 
@@ -181,6 +214,7 @@ def _step(
     """Send the goals, run the compiled engine, and read the encoders; or some of the three."""
     for number, b in enumerate(blocks):
         arms = range(number * LANES, min((number + 1) * LANES, len(state)))
+        b.has_surface *= not act
         for n in arms if act else range(0):
             time = (state[n].steps_done - lead_in + 0.5) * dt
             _act(b, n % LANES, worlds[n], state[n], wanted[n], time, dt)

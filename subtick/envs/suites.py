@@ -32,6 +32,10 @@ _BASES: dict[str, tuple[str, tuple[vary.Variation, ...]]] = {
     "lerobot": ("lerobot", _LEROBOT),
     "teleop": ("lerobot", (*_LEROBOT, vary.teleoperated)),
     "chunks": ("lerobot", (*_LEROBOT, vary.chunked)),
+    "stiff": ("stiff", _LEROBOT),
+    "odd": ("lerobot", (*_LEROBOT, vary.odd_arms)),
+    "holds": ("lerobot", (vary.real_spread, vary.long_holds, vary.odd_arms)),
+    "pressed": ("lerobot", (vary.real_spread, vary.long_holds, vary.pressed)),
     "nominal": ("study", ()),
     "study": ("study", (vary.study_cases,)),
     "drift": ("so101", (vary.drift,)),
@@ -40,11 +44,14 @@ _BASES: dict[str, tuple[str, tuple[vary.Variation, ...]]] = {
     "unseen": ("so101", (vary.drift, vary.payload(0.3, 0.4), vary.far_off)),
     "heldout": ("so101", (*_LOAD, vary.held_out_effects)),
 }
+_LONGER_S = {"holds": 14.0}  # a move, three seconds to settle, and ten to be judged on
 # The factors beside the servo's parameters: range, unit and meaning.
 OTHER_FACTORS = {
     "payload": (0, 2, "kg", "picked up and put down as in `load`"),
     "preview": (0, 3600, "s", "of the target; one value for all episodes"),
     "dropped_reads": (0, 0.9, "", "share of reads that give the last reading again"),
+    "late_steps": (0, 1, "", "share of goals that are late, by up to most of a step"),
+    "missed_steps": (0, 0.9, "", "share of goals that are never sent"),
     "action_noise": (0, 0.1, "rad", "standard deviation of each row that the controller is sent"),
 }
 
@@ -60,9 +67,10 @@ class Suite:
             offsets (rows, 5) in rad from the episode's pose. Times are zero in the lead-in.
         disturbance: `disturbance(time, angle, speed)`, which gives torques (arms, 5) in N·m for
             the coming step, from times (arms,) in s and the true state (arms, 5).
-        factors: any servo parameter, `payload`, `preview`, `dropped_reads` or `action_noise`. A
-            pair is a range, drawn evenly for each episode and joint. They change the true arm,
-            and the controller is told only of `bits`.
+        variations: functions of `subtick.envs.variations` to apply after the base's.
+        factors: any servo parameter, or one of `OTHER_FACTORS`, such as `payload`. A pair is a
+            range, drawn evenly for each episode and joint. They change the true arm, and the
+            controller is told only of `bits`.
     """
 
     def __init__(
@@ -72,9 +80,11 @@ class Suite:
         constants: ConstantsSource | None = None,
         path: str | PathFamily | None = None,
         disturbance: Disturbance | None = None,
+        variations: Sequence[vary.Variation] = (),
         **factors: Factor,
     ) -> None:
-        usual, self._variations = look_up(_BASES, base, "suite")
+        usual, self._base_variations = look_up(_BASES, base, "suite")
+        self.variations, self.path_s = tuple(variations), _LONGER_S.get(base, PATH_S)
         self.base, self.path, self.disturbance = base, path, disturbance
         self.factors = {key: _ends(key, value) for key, value in factors.items()}
         self._own_constants, self.constants = constants, constants or usual
@@ -85,7 +95,8 @@ class Suite:
             f"{key}={'..'.join(f'{e:g}' for e in sorted(set(ends)))}"
             for key, ends in self.factors.items()
         ]
-        changes += [getattr(each, "__name__", str(each)) for each in (path, disturbance) if each]
+        own = *variations, path, disturbance
+        changes += [getattr(each, "__name__", str(each)) for each in own if each]
         self.name = name or " ".join([base, *changes])
 
     def __repr__(self) -> str:
@@ -94,7 +105,7 @@ class Suite:
     def varied(self, **factors: Factor) -> "Suite":
         """The same suite under the same name, with these factors as well."""
         parts = self.base, self.name, self._own_constants, self.path, self.disturbance
-        return Suite(*parts, **cast(Any, self.factors | factors))
+        return Suite(*parts, self.variations, **cast(Any, self.factors | factors))
 
     def nominal(self, constants: ConstantsSource | None = None) -> ConstantsSource:
         """What a controller is told: `constants` or the suite's own, with the encoder's bits.
@@ -112,12 +123,12 @@ class Suite:
         draws: Draws,
         rate_hz: float,
         constants: ConstantsSource | None = None,
-        path_s: float = PATH_S,
+        path_s: float | None = None,
     ) -> Episodes:
         """One episode for each of `draws`, around `constants` if they are given."""
         nominal = as_records(self.nominal(constants))
-        episodes = plain_episodes(draws, nominal, period(rate_hz), path_s)
-        for variation in self._variations:
+        episodes = plain_episodes(draws, nominal, period(rate_hz), path_s or self.path_s)
+        for variation in (*self._base_variations, *self.variations):
             variation(episodes, draws)
         vary.keep_movable(episodes)
         vary.keep_integrable(episodes)
@@ -156,6 +167,8 @@ def get_suite(source: SuiteSource) -> Suite:
         for key in ("base", "name", "constants", "path", "disturbance"):
             if not isinstance(values.get(key, ""), str):
                 raise InputError(f"{key} must be text in quotes, got {values[key]!r}")
+        if "variations" in values:
+            raise InputError("variations can be given in Python only")
         if values.get("constants", "lerobot") not in BUILT_IN:
             values["constants"] = str(file.parent / values["constants"])
         if ":" in values.get("path", ""):

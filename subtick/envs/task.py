@@ -14,7 +14,7 @@ from subtick.arrays import Floats, Indices, Mask, Records, Ticks
 from subtick.envs.actions import fill_actions
 from subtick.envs.draws import SPLITS, Draws, check_seed
 from subtick.envs.engines import ENGINES
-from subtick.envs.episodes import LEAD_IN_S, PATH_S, Episodes
+from subtick.envs.episodes import LEAD_IN_S, Episodes
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SuiteSource, get_suite
 from subtick.errors import InputError, look_up, require_within
@@ -64,9 +64,8 @@ class Task:
         self.suite, dt = get_suite(suite), period(rate_hz)
         self.constants = load_constants(self.suite.nominal(constants))
         self._lead_in = round(LEAD_IN_S / dt)
-        self.steps = (
-            self._lead_in + round(PATH_S / dt) if max_episode_steps is None else max_episode_steps
-        )
+        usual_steps = self._lead_in + round(self.suite.path_s / dt)
+        self.steps = usual_steps if max_episode_steps is None else max_episode_steps
         require_within("max_episode_steps", self.steps, 1, min(_MOST_ARM_STEPS // arms, 1_000_000))
         self.rows = self.suite.draw(Draws.of(split, 0, 0), rate_hz, self.constants).rows
         shapes = {"reading": (JOINTS,), "target": (self.rows, JOINTS), "goal": (JOINTS,)}
@@ -94,7 +93,7 @@ class Task:
 
     def _draw(self, arms: Indices) -> Episodes:
         draws = Draws.of(self.split, self._seed[arms], self._stream[arms], self._episode[arms])
-        path_s = max((self.steps - self._lead_in) / self.rate_hz, PATH_S)
+        path_s = max((self.steps - self._lead_in) / self.rate_hz, self.suite.path_s)
         return self.suite.draw(draws, self.rate_hz, self.constants, path_s)
 
     def step(self, action: ArrayLike) -> None:

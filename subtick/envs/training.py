@@ -5,7 +5,6 @@ the controller is told of an ideal servo, gains stay within ±25 %, so that `uns
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -37,10 +36,10 @@ def training_episodes(
     servos, nominal, world = episodes.servos, episodes.nominal, episodes.world
     real, wide = nominal["d_gain"].any(axis=1), draws.chance("wide", breadth, ())
     spread = real & ~(fitted & draws.chance("well fitted", 0.65, ()))
-    _vary_some(episodes, draws, spread, vary.real_spread)
-    _vary_some(episodes, draws, ~spread, _drift_either_way)
-    _vary_some(episodes, draws, wide, _widen_arms)
-    _vary_some(episodes, draws, wide & real, _widen_real_arms)
+    vary.some(episodes, draws, spread, vary.real_spread)
+    vary.some(episodes, draws, ~spread, _drift_either_way)
+    vary.some(episodes, draws, wide, _widen_arms)
+    vary.some(episodes, draws, wide & real, _widen_real_arms)
 
     vary.payload(0, 0.2)(episodes, draws)
     later = draws.uniform("later", 0, path_s - PATH_S, ())
@@ -56,14 +55,6 @@ def training_episodes(
     world["key"][exact] = key
     vary.keep_movable(episodes)
     return episodes
-
-
-def _vary_some(episodes: Episodes, draws: Draws, chosen: Mask, variation: vary.Variation) -> None:
-    some = replace(
-        episodes, **{f: getattr(episodes, f)[chosen] for f in ("nominal", "servos", "world")}
-    )
-    variation(some, draws[chosen])
-    episodes.servos[chosen], episodes.world[chosen] = some.servos, some.world
 
 
 def _drift_either_way(episodes: Episodes, draws: Draws) -> None:

@@ -1,6 +1,7 @@
 """The ways in which a suite's episodes depart from what the controller is told."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from subtick.arm.links import WEIGHT_BEARING
 from subtick.arm.parameters import ACCELERATION_UNIT
 from subtick.arm.timing import MAX_SUBSTEP_S
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import Floats
+from subtick.arrays import Floats, Mask
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S, Episodes
 from subtick.envs.paths import IN_TURN
@@ -16,16 +17,31 @@ from subtick.envs.paths import IN_TURN
 Variation = Callable[[Episodes, Draws], None]  # changes the episodes in place
 
 
+def some(episodes: Episodes, draws: Draws, chosen: Mask, variation: Variation) -> None:
+    """Apply `variation` to the `chosen` episodes (n,) alone."""
+    names = "nominal", "servos", "world", "family", "targets"
+    if chosen.any():
+        part = replace(episodes, **{name: getattr(episodes, name)[chosen] for name in names})
+        variation(part, draws[chosen])
+        for name in names:
+            getattr(episodes, name)[chosen] = getattr(part, name)
+
+
+def _carry(episodes: Episodes, mass: Floats | float) -> None:
+    """Hold `mass` in kg from start to end."""
+    world = episodes.world
+    world["payload"], world["pick_up"], world["put_down"] = mass, -1e9, 1e9
+
+
 def study_cases(episodes: Episodes, draws: Draws) -> None:
     """The six arms of Cornier's study, in turn. His kp of 22.12 and 12.31 stand against 13.64."""
     case = draws.turn // IN_TURN % 6
-    servos, world = episodes.servos, episodes.world
+    servos = episodes.servos
     servos["kp"][case == 1] *= 22.12 / 13.64
     servos["kp"][case == 2] *= 12.31 / 13.64
     servos["dry"][case == 3] *= 2.5
     servos["damping"][case == 3] *= 1.5
-    world["payload"] = np.select([case == 4, case == 5], [0.15, 0.2])
-    world["pick_up"], world["put_down"] = -1e9, 1e9
+    _carry(episodes, np.select([case == 4, case == 5], [0.15, 0.2]))
 
 
 def _gains_off(episodes: Episodes, kp: Floats, damping: Floats) -> None:
@@ -76,6 +92,66 @@ def real_spread(episodes: Episodes, draws: Draws) -> None:
     servos["gear_stiffness"] *= draws.log_uniform("gear stiffness", 0.5, 3)
     servos["link_friction"] *= draws.log_uniform("link friction", 0.5, 2)
     servos["zero"][:, WEIGHT_BEARING] += draws.within("zero", 0.08, (len(WEIGHT_BEARING),))
+
+
+def ordinary(episodes: Episodes, draws: Draws) -> None:
+    """Nothing odd."""
+
+
+def twice_as_stiff(episodes: Episodes, draws: Draws) -> None:
+    episodes.servos["kp"] *= 2
+
+
+def heavy(episodes: Episodes, draws: Draws) -> None:
+    """400 g in the gripper, and a degree of play in the gears."""
+    _carry(episodes, 0.4)
+    episodes.servos["backlash"] = 0.0087
+
+
+def worn(episodes: Episodes, draws: Draws) -> None:
+    """Gears with 15 mrad of backlash each way."""
+    episodes.servos["backlash"] = 0.015
+
+
+def loose(episodes: Episodes, draws: Draws) -> None:
+    """Links with so little friction of their own that they rattle in their backlash."""
+    servos = episodes.servos
+    servos["link_friction"], servos["gear_stiffness"], servos["dead_time"] = 0.004, 400, 0.008
+    servos["backlash"] = draws.uniform("loose backlash", 0.002, 0.006)
+
+
+ODD_ARMS = {kind.__name__: kind for kind in (ordinary, twice_as_stiff, heavy, worn, loose)}
+
+
+def odd_arms(episodes: Episodes, draws: Draws) -> None:
+    """Each of `ODD_ARMS` in turn, so that 20 episodes give each kind every path family."""
+    for index, kind in enumerate(ODD_ARMS.values()):
+        some(episodes, draws, draws.turn // IN_TURN % len(ODD_ARMS) == index, kind)
+
+
+def long_holds(episodes: Episodes, draws: Draws) -> None:
+    """A short move and then a hold: in turn on a tick or between two, and with 0 or 200 g."""
+    episodes.take_family(draws, "settle")
+    end, between = episodes.targets[:, -1], draws.turn[:, None] // 2 % 2
+    held = (np.rint(end / TICK) + between * draws.uniform("between ticks", 0.25, 0.75)) * TICK
+    episodes.targets[:] += (held - end)[:, None]
+    _carry(episodes, 0.2 * (draws.turn % 2))
+
+
+def pressed(episodes: Episodes, draws: Draws) -> None:
+    """A hand presses the tip 10 to 40 mm in any direction, for 1 to 2.5 s, and lets go."""
+    world, direction = episodes.world, draws.normal("press direction", (3,))
+    world["press_direction"] = direction / np.linalg.norm(direction, axis=1, keepdims=True)
+    world["press_depth"] = draws.uniform("press depth", 0.01, 0.04, ())
+    world["press_stiffness"] = draws.log_uniform("press stiffness", 150, 600, ())
+    world["press_from"] = draws.uniform("press from", 1.2, 2, ())
+    world["press_until"] = world["press_from"] + draws.uniform("press for", 1, 2.5, ())
+
+
+def uneven_steps(episodes: Episodes, draws: Draws) -> None:
+    """A busy computer: up to a fifth of the goals are late, and up to one in twenty is missed."""
+    episodes.world["late_steps"] = draws.uniform("late steps", 0, 0.2, ())
+    episodes.world["missed_steps"] = draws.uniform("missed steps", 0, 0.05, ())
 
 
 def teleoperated(episodes: Episodes, draws: Draws) -> None:

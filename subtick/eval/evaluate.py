@@ -17,7 +17,7 @@ from subtick.control.policy import ReferencePolicy
 from subtick.controllers import Recipe, SettingsFiles, check_settings, split_name
 from subtick.envs.draws import SPLITS, Draws
 from subtick.envs.engines import ENGINES
-from subtick.envs.episodes import PATH_S, Episodes
+from subtick.envs.episodes import Episodes
 from subtick.envs.suites import Suite, SuiteSource, get_suite
 from subtick.errors import InputError, look_up, require_within
 from subtick.eval.metrics import Scores
@@ -197,7 +197,7 @@ def _batches(
     one_at_a_time: bool,
 ) -> Iterator[Episodes]:
     dt, count = period(how.rate_hz), len(paths) or how.episodes
-    longest_s = max((len(path.target) * path.dt for path in paths), default=PATH_S)
+    longest_s = max((len(path.target) * path.dt for path in paths), default=suite.path_s)
     at_once = 1 if one_at_a_time else max(int(_ARM_STEPS_AT_ONCE * dt / longest_s), 1)
     for seed in range(how.seed, how.seed + how.seeds):
         for arms in np.array_split(np.arange(count), -(-count // at_once)):

@@ -13,13 +13,14 @@ from subtick.arm.dynamics import tip_position
 from subtick.arm.parameters import dead_band, stiffness
 from subtick.arm.units import GOAL_REACH, JOINT_NAMES, JOINTS, MRAD, TICK
 from subtick.arrays import Floats, Mask
-from subtick.baselines.planners.gate import HOLD_SPEED
 from subtick.envs.episodes import RECORDED
 from subtick.envs.paths import FAMILIES
+from subtick.eval.holds import score_holds, settled
 from subtick.eval.rollout import Rollout
 from subtick.jit import kernel
 
 FAST_TARGET = 2.5  # rad/s; the simulated arm's top speed is not far above
+_HOLD_SPEED = 0.005  # rad/s
 _CATCH_UP_S = 1.0  # before and after a fast target, in which the error is the motor's too
 
 
@@ -42,6 +43,12 @@ class Scores:
     tip_squares: Floats  # mm²
     reversals: Floats  # of all joints, on holds
     hold_s: Floats  # of all joints
+    settled_s: Floats  # (episodes, 5); this and the next three are those of `Holds`
+    goal_reversals: Floats
+    wander: Floats
+    hold_torque: Floats
+    peak_force: Floats  # N, of a hand on the tip
+    rebound: Floats  # m past the target, against that hand's direction, once it has let go
     controller_s: Floats  # this arm's share of the time that its batch took
 
     @classmethod
@@ -62,11 +69,15 @@ class Scores:
         fast = (speed > FAST_TARGET).any(axis=2)
         trackable = scored & ~maximum_filter1d(fast, 2 * round(_CATCH_UP_S / dt) + 1, axis=0)
         on_hold = scored & np.isin(episodes.family, (list(FAMILIES).index("hold"), RECORDED))
-        holding = on_hold[..., None] & (speed < HOLD_SPEED)
+        holding = on_hold[..., None] & (speed < _HOLD_SPEED)
         true_tip, target_tip = (tip_position(a[1:].reshape(-1, JOINTS)) for a in (angle, target))
         servos = episodes.servos
         strongest = (servos["max_torque"] / stiffness(servos) + dead_band(servos)) / TICK
         saturated = np.abs(rollout.goal - rollout.reading[:-1]) >= np.minimum(strongest, GOAL_REACH)
+        tip_error = (true_tip - target_tip).reshape(*scored.shape, 3)
+        let_go = scored & (episodes.time.T[: len(scored)] >= episodes.world["press_until"])
+        rebound = -(tip_error * episodes.world["press_direction"]).sum(axis=2) * let_go
+        holds = score_holds(scored & settled(target[:-1], dt), goal, angle[1:], rollout.torque, dt)
         return cls(
             family=episodes.family,
             steps=scored.sum(axis=0),
@@ -80,9 +91,15 @@ class Scores:
             jitter_squares=squares(changes(offset)).mean(axis=1),
             goal_step_squares=squares(changes(goal)).mean(axis=1),
             saturated=(saturated.mean(axis=2) * scored).sum(axis=0),
-            tip_squares=squares((true_tip - target_tip).reshape(*scored.shape, 3)).sum(axis=1),
+            tip_squares=squares(tip_error).sum(axis=1),
             reversals=_count_reversals(offset, holding, episodes.nominal["band"].copy()),
             hold_s=holding.sum(axis=(0, 2)) * dt,
+            settled_s=holds.seconds,
+            goal_reversals=holds.reversals,
+            wander=holds.wander,
+            hold_torque=holds.torque,
+            peak_force=rollout.force.max(axis=0),
+            rebound=rebound.max(axis=0),
             controller_s=scored.sum(axis=0) * rollout.seconds / scored.size,
         )
 
@@ -108,6 +125,21 @@ class Scores:
         return _mean(self.reversals, self.hold_s)
 
     @property
+    def goal_reversals_per_s(self) -> float:
+        """Of one joint, from 3 s into a hold."""
+        return _mean(self.goal_reversals, self.settled_s)
+
+    @property
+    def wander_mrad(self) -> float:
+        """Of the joint that wanders most, as a mean over the episodes with a hold."""
+        return _mean(self.wander.max(axis=1), self.settled_s.any(axis=1)) / MRAD
+
+    @property
+    def hold_torque_nm(self) -> float:
+        """Of the motor that works hardest, as a mean over the episodes with a hold."""
+        return _mean(self.hold_torque.max(axis=1), self.settled_s.any(axis=1))
+
+    @property
     def accel_rms(self) -> float:
         """In rad/s²."""
         return _root_mean(self.accel_squares, self.steps) * MRAD
@@ -129,6 +161,11 @@ class Scores:
             "jitter_mrad": self.jitter_mrad,
             "goal_step_mrad": _root_mean(self.goal_step_squares, steps),
             "hold_reversals_per_s": self.hold_reversals_per_s,
+            "goal_reversals_per_s": self.goal_reversals_per_s,
+            "wander_mrad": self.wander_mrad,
+            "hold_torque_nm": self.hold_torque_nm,
+            "peak_force_n": float(self.peak_force.mean()),
+            "rebound_mm": float(1000 * self.rebound.mean()),
             "saturated_share": _mean(self.saturated, steps),
             "step_us": 1e6 * _mean(self.controller_s, steps),
             "joint_rms_mrad": {
@@ -154,7 +191,7 @@ def _if_known(figure: float) -> float | None:
     return None if math.isnan(figure) else figure
 
 
-def _mean(sums: Floats, counts: Floats) -> float:
+def _mean(sums: Floats, counts: Floats | Mask) -> float:
     return float(sums.sum() / max(counts.sum(), 1e-9))
 
 

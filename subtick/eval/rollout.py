@@ -70,6 +70,8 @@ class Rollout:
     angle: Floats  # rad, true
     reading: Floats  # ticks
     goal: Floats  # ticks
+    torque: Floats  # N·m, of the motor at the end of the step
+    force: Floats  # (steps, episodes) N, of a hand on the tip
     estimate: Floats  # rad, the observer's angle
     forecast: Floats  # rad, of the angle at the end of the step, from the estimate 100 ms before
     w: Floats  # rad, the observer's missing torque for the coming step
@@ -97,7 +99,7 @@ def run_episodes(
     sim, steps, rows = Simulation(episodes, engine), episodes.steps, episodes.rows
     angle, reading = np.empty((2, steps + 1, len(episodes), JOINTS))
     goal, estimate, w, true_w, ahead = np.full((5, steps, len(episodes), JOINTS), np.nan)
-    seconds = np.empty(steps)
+    seconds, torque, force = np.empty(steps), np.empty_like(goal), np.empty(goal.shape[:2])
 
     controller.reset()
     angle[0], reading[0] = sim.angle, sim.reading
@@ -124,8 +126,10 @@ def run_episodes(
                 truth[..., W] = true_w[k]
                 controller.observer.truth = truth
         angle[k + 1], reading[k + 1], goal[k] = sim.angle, sim.reading, sim.goal
+        torque[k], force[k] = sim.plant.get("motor"), sim.contact_force
 
     target = episodes.targets[:, : steps + 1].transpose(1, 0, 2)
     # The median leaves out compiling, and the moments when the machine was busy.
     spent = float(np.median(seconds)) * steps
-    return Rollout(episodes, target, angle, reading, goal, estimate, ahead, w, true_w, spent)
+    measured = target, angle, reading, goal, torque, force
+    return Rollout(episodes, *measured, estimate, ahead, w, true_w, spent)
