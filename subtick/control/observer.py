@@ -75,6 +75,11 @@ class Observer(ABC):
         Where `seen` (arms, 5) is false, it is an old one: predict only.
         """
 
+    @property
+    def extras(self) -> dict[str, Floats]:
+        """What else it has to show of the last step, each (arms, 5), for a `Trace` to record."""
+        return {}
+
     def start(self, fresh: Mask, reading: Floats) -> None:
         """The controller's way into `reset`, once the model has started the `fresh` arms."""
         self.state[fresh], self.evidence["reading"][fresh] = self.model.state[fresh], reading[fresh]

@@ -87,6 +87,13 @@ class Kalman(Observer):
         self._kernel()(*known, *predicted, self.evidence, reading, seen, *estimate, self.innovation)
         return estimate
 
+    @property
+    def extras(self) -> dict[str, Floats]:
+        """The standard deviations that the filter believes its angle and speed to have."""
+        variance = self.filters["P"].diagonal(axis1=2, axis2=3)
+        angle, speed = (np.sqrt(variance[..., i].clip(min=0)) for i in (ANGLE, SPEED))
+        return {"angle_sigma": angle, "speed_sigma": speed}
+
     def _kernel(self) -> Callable[..., None]:
         return _observe
 

@@ -70,6 +70,12 @@ class Particle(Observer):
         _observe(*known, *noise, self.evidence, seen, self.particles, self.state, self.w)
         return Estimate(self.state[..., x.ANGLE], self.state[..., x.SPEED], self.w)
 
+    @property
+    def extras(self) -> dict[str, Floats]:
+        """The standard deviations of the particles' angles and speeds."""
+        angle, speed = (self.particles[..., i].std(axis=-1) for i in (x.ANGLE, x.SPEED))
+        return {"angle_sigma": angle, "speed_sigma": speed}
+
 
 @inline
 def _shapes(step: CourseStep) -> tuple[float, ...]:
