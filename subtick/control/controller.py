@@ -110,6 +110,11 @@ class Controller:
         self.estimate = self.observer.update(guard.angle, guard.seen)
         return self.estimate
 
+    @property
+    def extras(self) -> dict[str, Floats]:
+        """What else the observer and the planner said in the last step, each (arms, 5)."""
+        return self.observer.extras | self.planner.extras
+
     def warm_up(self) -> None:
         """Load or compile all that a step will call, so that the first one is as quick as any."""
         rest = np.zeros((len(self.constants) if self.constants.ndim == 2 else 1, JOINTS))
@@ -134,7 +139,7 @@ class Controller:
         make_planner, make_observer, make_model = self._makers
         self.model = model = make_model(self.constants, arms, self.dt)
         self.observer, self.planner = make_observer(model), make_planner(model)
-        model.state = self.observer.state
+        model.state, self.planner.observer = self.observer.state, self.observer
         self.guard = ReadingGuard(arms, self.dt, self._steps[1])
         self._fresh, self._goal = np.ones(arms, bool), np.zeros((arms, JOINTS), np.int64)
         self.arms = arms

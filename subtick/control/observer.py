@@ -62,6 +62,7 @@ class Observer(ABC):
         self.state = np.zeros_like(model.state)
         self.slopes = np.zeros((*each, MOVED, len(PROBED)))
         self.evidence = np.zeros(each, EVIDENCE)
+        self.seen = np.zeros(each, bool)  # whether the last step had a reading
         self._reading = np.zeros(each)
 
     def reset(self, fresh: Mask, reading: Floats) -> None:
@@ -87,7 +88,7 @@ class Observer(ABC):
 
     def update(self, reading: Floats, seen: Mask) -> Estimate:
         """The controller's way into `observe`: predict, observe, and keep the estimate."""
-        model = self.model
+        model, self.seen = self.model, seen
         model.predict(self.state, self.slopes)
         _weigh(model.joints, reading, seen, self.state, self.evidence, self._reading)
         return self.keep(self.observe(self._reading, seen))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from subtick.arrays import Floats, Mask
 from subtick.control.model import JointModel
-from subtick.control.observer import Estimate
+from subtick.control.observer import Estimate, Observer
 from subtick.control.settings import NoSettings, Values, fill
 
 
@@ -13,9 +13,15 @@ class Planner(ABC):
     """Turns an `Estimate` into a goal, for a batch of arms."""
 
     Settings: ClassVar[Any] = NoSettings  # a NamedTuple of floats
+    observer: Observer  # set by the controller, for a planner that reads more than the estimate
 
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         self.model, self.settings = model, fill(self.Settings, settings)
+
+    @property
+    def extras(self) -> dict[str, Floats]:
+        """As `Observer.extras`."""
+        return {}
 
     def reset(self, fresh: Mask) -> None:  # noqa: B027 - a planner need not have a memory
         """Forget the past of the `fresh` arms, (arms,)."""
