@@ -3,7 +3,10 @@
 python benchmarks/study.py
 """
 
+import shutil
+import tempfile
 from dataclasses import astuple
+from pathlib import Path
 
 import numpy as np
 from tables import ROOT, publish
@@ -29,4 +32,6 @@ if __name__ == "__main__":
     study = run_study(FULL)
     publish("study", list(map(figure_row, study.rows)))
     publish("history", [network_row(name, study.outcomes[each]) for name, each in RECIPES.items()])
-    study.write(ROOT / "docs" / "img")[0].unlink()  # the JSON
+    with tempfile.TemporaryDirectory() as folder:
+        for picture in study.write(Path(folder))[1:]:
+            shutil.copy(picture, ROOT / "docs" / "img")

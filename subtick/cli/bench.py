@@ -20,6 +20,7 @@ from subtick.errors import InputError
 
 
 def bench(
+    context: typer.Context,
     controllers: Annotated[
         str, typer.Option(metavar="A,B", help="Aliases, or PLANNER+OBSERVER.")
     ] = "direct,pi,mpc,mpca,mpc+ekf,learned",
@@ -70,15 +71,14 @@ def bench(
     from rich.console import Console
 
     from subtick.eval.evaluate import evaluate
-    from subtick.eval.report.folder import check_folder
+    from subtick.eval.report.folder import claim_report
     from subtick.eval.table import as_table
     from subtick.logs import Targets, read_targets
 
     recorded = read_targets(paths, side, unit, calibration) if paths else Targets([], [])
     log_options.print_notes(recorded.notes)
     if out:
-        out.mkdir(parents=True, exist_ok=True)  # fail now, not after the work
-        check_folder(out)
+        context.with_resource(claim_report(out))
     with progress_bar() as bar:
         task = bar.add_task("Scoring (the first run also compiles)", total=1)
         results = evaluate(

@@ -18,6 +18,7 @@ from subtick.cli.log_options import (
 
 
 def fit(
+    context: typer.Context,
     logs: Logs,
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="The constants file; a plot goes beside it.")
@@ -41,16 +42,15 @@ def fit(
     from subtick.sysid.fitting import fit_arm
     from subtick.sysid.verdict import judge
 
-    saving.check_destination(out)
+    context.with_resource(saving.claim_fit(out))
     recording = read_logs(logs, side, unit, calibration, episodes, columns, goal_unit)
     print_notes(recording.notes)
     with Console(stderr=True).status("Fitting"):
         result = fit_arm(recording.segments, p_gain=recording.p_gain if p_gain is None else p_gain)
     verdict = judge(result)
-    saving.check_destination(out)  # it may have been edited meanwhile
     news = saving.save(result, out, verdict.usable)
     Console().print(report.as_table(result))
     remarks = report.remarks(result) if verdict.usable else []
-    print(*remarks, *report.summary(result), *news, "", verdict, sep="\n")
+    print(*remarks, *report.summary(result), news, "", verdict, sep="\n")
     if not verdict.usable:
         raise typer.Exit(2)

@@ -10,6 +10,7 @@ from subtick.cli.options import Json, print_json, progress_bar
 
 
 def study(
+    context: typer.Context,
     quick: Annotated[
         bool, typer.Option("--quick", help="Fewer episodes and less training: rough figures.")
     ] = False,
@@ -21,11 +22,11 @@ def study(
     """Rerun the experiments of Cornier's series, and print our figures beside his."""
     from rich.console import Console
 
-    from subtick.study.results import run_study
+    from subtick.study.results import claim_study, run_study
     from subtick.study.rows import FULL, QUICK
 
     if out:
-        out.mkdir(parents=True, exist_ok=True)  # fail now, not after the work
+        context.with_resource(claim_study(out))
     with progress_bar() as bar:
         task = bar.add_task("Studying (the first run also compiles)", total=1)
         results = run_study(QUICK if quick else FULL, lambda done: bar.update(task, completed=done))

@@ -12,6 +12,7 @@ from subtick.cli.options import Rate
 
 
 def trial(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("trial"),
     rate: Rate = 30,
     duration: Annotated[float, typer.Option(metavar="S", help="Of the recording.")] = 120,
@@ -23,9 +24,11 @@ def trial(
     """Compare an arm with our prediction: record, fit, and try each controller."""
     from rich.console import Console
 
+    from subtick.claims import claim_folder
     from subtick.hardware.session import Stopped
     from subtick.hardware.trial import as_table, run_trial
 
+    context.with_resource(claim_folder(out))
     robot = arm.real_follower(port, robot_id, sim) or arm.simulated_follower(
         "lerobot", rate, seed, None, None, ""
     )

@@ -7,10 +7,10 @@ import typer
 
 from subtick.cli import log_options
 from subtick.cli.options import SUITES_HELP, Constants, Json, Rate, names, print_json, progress_bar
-from subtick.errors import InputError
 
 
 def tune(
+    context: typer.Context,
     controller: Annotated[
         str | None,
         typer.Argument(
@@ -38,11 +38,12 @@ def tune(
     json: Json = False,
 ) -> None:
     """Tune a controller on validation episodes."""
+    from subtick.claims import claim
     from subtick.logs import read_logs
     from subtick.train.tune import Search, tune, tune_on_logs
 
-    if out and out.exists():
-        raise InputError(f"{out} exists; remove it, or choose another --out")
+    if out:
+        context.with_resource(claim(out))
     with progress_bar() as bar:
         task = bar.add_task("Tuning", total=trials)
 

@@ -11,7 +11,6 @@ from typing import Any
 from rich.table import Table
 
 from subtick.arm.constants import DEFAULT, ConstantsSource
-from subtick.errors import InputError
 from subtick.files import write_whole
 from subtick.hardware import comparison
 from subtick.hardware.limits import Limits
@@ -38,8 +37,6 @@ def run_trial(
     robot: Any, out: Path, rate_hz: float, record_s: float, say: Callable[[str], None]
 ) -> dict[str, Any]:
     """Write every log, the fit and `trial.json` into the new folder `out`; returns that JSON."""
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty; choose another --out")
     motion, path = (
         excitation(rate_hz, record_s),
         built_in_path("multisine", rate_hz, record_s / 12, 0),

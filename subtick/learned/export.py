@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from subtick.arm.units import JOINTS
+from subtick.claims import claim, write_keeping
 from subtick.errors import InputError
-from subtick.files import write_whole
 from subtick.learned.checkpoint import Checkpoint
 from subtick.learned.observer import each_tensor
 
@@ -50,14 +50,17 @@ def export_onnx(observer: str | Path, out: str | Path) -> None:
 
     Args:
         observer: `hybrid`, `gru`, a run's folder, a checkpoint, or `module:Class@FOLDER`.
-        out: the file, which may replace an earlier export and nothing else.
+        out: the file, which must be new. An earlier export there is kept under another name.
     """
-    import onnx
-
     out, name = Path(out), str(observer).removeprefix("mpc+")
     checkpoint = Checkpoint.find("hybrid" if name == "learned" else name)
-    if out.exists() and out.stat().st_size and f'"{_MARK}_export"'.encode() not in out.read_bytes():
-        raise InputError(f"{out} exists and is not an earlier export; choose another --out")
+    with claim(out, mark=f'"{_MARK}_export"'.encode()):
+        write_keeping({out: _as_onnx(checkpoint)})
+
+
+def _as_onnx(checkpoint: Checkpoint) -> bytes:
+    import onnx
+
     flat = FlatState(checkpoint.network, len(checkpoint.design.features))
     states = [f"state_{n}" for n in range(len(flat.example) - 1)]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -78,7 +81,7 @@ def export_onnx(observer: str | Path, out: str | Path) -> None:
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
     onnx.helper.set_model_props(model, {_MARK: json.dumps(about)})
-    write_whole(out, model.SerializeToString())
+    return model.SerializeToString()
 
 
 def _flatten(state: Any) -> list[Tensor]:

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from subtick.arm.units import JOINT_NAMES, JOINTS
 from subtick.arrays import Floats
+from subtick.claims import claim
 from subtick.errors import InputError
 from subtick.files import inert, write_whole
 from subtick.logs.plain import FORMAT_VERSION, VERSION_COLUMN
@@ -23,11 +25,10 @@ class LogWriter:
     """A new CSV log. Each row reaches the file as it is written, so a crash loses none."""
 
     def __init__(self, path: Path, extra_columns: Sequence[str] = ()) -> None:
-        require_new_csv(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self._extras = path, len(extra_columns)
-        self._file = path.open("xb", buffering=0)
-        self._append(["time", *_GOALS, *_READINGS, *extra_columns, VERSION_COLUMN])
+        with _claim_log(path):
+            self._file = path.open("wb", buffering=0)
+            self._append(["time", *_GOALS, *_READINGS, *extra_columns, VERSION_COLUMN])
 
     def write(
         self,
@@ -63,16 +64,21 @@ class LogWriter:
 
 def write_goals(path: Path, dt: float, goal: Floats) -> None:
     """Save a motion (n, 5) in rad as a new plain log without readings."""
-    require_new_csv(path)
     rows = ([step * dt, *row, FORMAT_VERSION] for step, row in enumerate(goal))
-    write_whole(path, _csv([["time", *_GOALS, VERSION_COLUMN], *rows]))
+    with _claim_log(path):
+        write_whole(path, _csv([["time", *_GOALS, VERSION_COLUMN], *rows]))
 
 
 def require_new_csv(path: Path) -> None:
+    """Refuse, before an arm is touched, a log that could not be written."""
+    with _claim_log(path):
+        pass
+
+
+def _claim_log(path: Path) -> AbstractContextManager[None]:
     if path.suffix.lower() != ".csv":
         raise InputError(f"{path}: logs are written as CSV; give a name that ends in .csv")
-    if path.exists():
-        raise InputError(f"{path} exists, and logs are never overwritten; choose another name")
+    return claim(path)
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from rich.console import Group
 from rich.table import Table
 
 from subtick.charts import style
-from subtick.files import write_whole
+from subtick.claims import claim, write_keeping
 from subtick.study import plots, tracking
 from subtick.study.rounding import rounding_rows
 from subtick.study.rows import FULL, Row, Size
@@ -76,9 +77,12 @@ class Study:
         }
         for name, figure in figures.items():
             files[f"study-{name}.png"] = figure.as_bytes(dpi=90)
-        for name, content in files.items():
-            write_whole(folder / name, content)
-        return [folder / name for name in files]
+        with claim_study(folder):
+            return write_keeping({folder / name: content for name, content in files.items()})
+
+
+def claim_study(folder: Path) -> AbstractContextManager[None]:
+    return claim(folder / "study.json", mark=rb'^\{\s*"version": \d+,\s*"series":')
 
 
 def run_study(size: Size, on_progress: Callable[[float], None] = lambda share: None) -> Study:

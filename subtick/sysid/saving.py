@@ -1,8 +1,6 @@
-"""Writing a fit's two files, without losing anything that is in their place."""
+"""Writing a fit's two files: the constants and a plot."""
 
-import hashlib
-import itertools
-import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import tomlkit
@@ -10,55 +8,32 @@ import tomlkit
 from subtick.arm.constants import FORMAT_VERSION
 from subtick.arm.parameters import PARAMETERS
 from subtick.arm.units import JOINT_NAMES, MRAD
+from subtick.claims import claim, write_keeping
 from subtick.errors import InputError
-from subtick.files import MAX_TOML_BYTES, write_whole
 from subtick.sysid.fitting import Fit
 from subtick.sysid.report import idle_remark, plot, summary
 
 _TITLE = "Servo constants of one SO-101, written by `subtick fit`."
-_SEAL = "# Checksum of all below, by which `subtick fit` spares your edits: "
-_SOFTWARE = "subtick fit"
 
 
-def check_destination(path: Path) -> None:
-    """Refuse, before the work, to write over anything but an earlier fit as it was written."""
+def claim_fit(path: Path) -> AbstractContextManager[None]:
     if path.suffix.lower() != ".toml":
         raise InputError(f"{path}: constants are written as TOML; give a name that ends in .toml")
-    text = _head(path, MAX_TOML_BYTES).decode(errors="replace").replace("\r\n", "\n")
-    if text and _TITLE not in text[:200]:
-        raise InputError(f"{path} exists and is not an earlier fit; choose another --out")
-    if (seal := re.search(rf"{_SEAL}(\w+)\n", text)) and seal[1] != _checksum(text[seal.end() :]):
-        raise InputError(f"{path} has been edited since it was fitted; choose another --out")
-    unmarked_plot_is_ours = text and not seal  # version 1 had neither mark
-    for picture in _plot_path(path, False), *[_plot_path(path, True)] * (not unmarked_plot_is_ours):
-        if (head := _head(picture, 256)) and _SOFTWARE.encode() not in head:
-            raise InputError(f"{picture} exists and is not a fit's plot; choose another --out")
+    return claim(path, mark=_TITLE.encode())
 
 
-def save(fit: Fit, path: Path, usable: bool) -> list[str]:
+def save(fit: Fit, path: Path, usable: bool) -> str:
     """Write the plot, and the constants if they are `usable`; returns what to tell the user."""
-    picture, text, news = _plot_path(path, usable), as_toml(fit), []
-    if usable and _head(path, MAX_TOML_BYTES) not in (b"", text.encode()):
-        names = (path.with_suffix(f".earlier-{n}.toml") for n in itertools.count(1))
-        kept = next(
-            name for name in names if not (name.exists() or _plot_path(name, True).exists())
-        )
-        for old, new in (path, kept), (picture, _plot_path(kept, True)):
-            if old.exists():
-                write_whole(new, old.read_bytes())
-        news.append(f"Kept the earlier fit as {kept}")
-    if usable:
-        write_whole(path, text)
-    write_whole(picture, plot(fit).as_bytes(metadata={"Software": _SOFTWARE}))
-    return [
-        *news,
-        f"Wrote {path} and {picture}" if usable else f"Wrote {picture}, and no constants",
-    ]
+    picture = path.with_suffix(".fit.png" if usable else ".unusable.png")
+    files: dict[Path, bytes | str] = {path: as_toml(fit)} if usable else {}
+    with claim_fit(path):
+        write_keeping(files | {picture: plot(fit).as_bytes()})
+    return f"Wrote {path} and {picture}" if usable else f"Wrote {picture}, and no constants"
 
 
 def as_toml(fit: Fit) -> str:
     document = tomlkit.document()
-    for line in summary(fit):
+    for line in _TITLE, *summary(fit):
         document.add(tomlkit.comment(line))
     document.add("version", tomlkit.item(FORMAT_VERSION))
     for j, joint in enumerate(fit.constants):
@@ -71,20 +46,4 @@ def as_toml(fit: Fit) -> str:
             parts = PARAMETERS[name].title, PARAMETERS[name].description, open_
             table.add(name, tomlkit.item(value).comment("; ".join(filter(None, parts))))
         document.add(JOINT_NAMES[j], table)
-    body = tomlkit.dumps(document)
-    return f"# {_TITLE}\n{_SEAL}{_checksum(body)}\n{body}"
-
-
-def _plot_path(path: Path, usable: bool) -> Path:
-    return path.with_suffix(".fit.png" if usable else ".unusable.png")
-
-
-def _checksum(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
-def _head(path: Path, size: int) -> bytes:
-    if not path.exists():
-        return b""
-    with path.open("rb") as file:
-        return file.read(size)
+    return tomlkit.dumps(document)

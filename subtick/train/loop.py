@@ -65,8 +65,7 @@ def train(
 ) -> Progress:
     """Train into the folder `out`, whose `observer.safetensors` is the best by validation."""
     folder = RunFolder(out)
-    folder.check(config, resume)
-    with one_thread():
+    with folder.claim(config, resume), one_thread():
         trainer = _trainer_class(config)(config, folder)
         try:
             trainer.run(show)

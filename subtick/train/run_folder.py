@@ -2,7 +2,8 @@
 
 import json
 import platform
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import tomlkit
 
 from subtick.arm.constants import load_constants
 from subtick.arm.parameters import JointConstants
+from subtick.claims import claim_folder, contents
 from subtick.errors import InputError
 from subtick.files import write_whole
 from subtick.learned.checkpoint import FILE_NAME
@@ -28,19 +30,22 @@ class RunFolder:
         self.best = path / FILE_NAME
         self.latest = path / "resume.safetensors"
 
-    def check(self, config: Config, resume: bool) -> None:
-        """Refuse a folder that holds anything but the run to be resumed."""
-        if not self.path.exists() or not any(self.path.iterdir()):
-            if resume:
+    @contextmanager
+    def claim(self, config: Config, resume: bool) -> Iterator[None]:
+        """Hold the folder, which may hold nothing but the run to be resumed."""
+        with claim_folder(self.path, lambda: self._may_continue(config, resume)):
+            if resume and not contents(self.path):
                 raise InputError(f"there is no run to resume in {self.path}; leave out --resume")
-            return
-        record = self._own_record()
-        if record and all(map(self._is_scrap, self.path.iterdir())):
-            return  # a run that failed before its first checkpoint, and has nothing to lose
-        if not resume or not record:
+            yield
+
+    def _may_continue(self, config: Config, resume: bool) -> bool:
+        if not (record := self._own_record()):
+            return False
+        if all(map(self._is_scrap, contents(self.path))):
+            return True  # a run that failed before its first checkpoint, and has nothing to lose
+        if not resume:
             raise InputError(
-                f"{self.path} is not empty; choose another --out"
-                + (", or continue its run with --resume" if record else "")
+                f"{self.path} is not empty; choose another --out, or continue its run with --resume"
             )
         before, now = Config.load(self.config).model_dump(), config.model_dump()
         if changed := [name for name in now if name != "updates" and now[name] != before[name]]:
@@ -54,6 +59,7 @@ class RunFolder:
         }
         if stored != _values(config):
             raise InputError(f"a constants file has changed since the run in {self.path} began")
+        return True
 
     def _own_record(self) -> dict[str, Any] | None:
         """The folder's `run.json`, if `begin` wrote it."""

@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from subtick.claims import claim, write_keeping
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, require_within
 from subtick.eval.evaluate import evaluate
@@ -23,6 +24,7 @@ from subtick.train.sweep_report import summarise
 
 FORMAT_VERSION = 1
 MAX_RUNS = 10_000
+_MARK = rb'^\{\s*"version": \d+,\s*"kind": "simulated",\s*"split":'
 _IDENTITY, _SCORES, _FAILURE = "job.json", "scores.json", "failure.txt"
 
 Submit = Callable[[dict[str, Any]], Future[Outcome]]
@@ -118,6 +120,19 @@ def sweep(
     for suite in scoring.suites:
         get_suite(suite)
     runs = [run for name, config in configs.items() for run in _runs(name, config, seeds, out)]
+    with claim(out / "sweep.json", mark=_MARK):
+        report = _sweep(runs, scoring, jobs, ray_address, show)
+        write_keeping({out / "sweep.json": json.dumps(report, indent=2)})
+    return report
+
+
+def _sweep(
+    runs: list[Run],
+    scoring: Scoring,
+    jobs: int | None,
+    ray_address: str | None,
+    show: Callable[[str], None],
+) -> dict[str, Any]:
     waiting = [run for run in runs if not run.finished()]
     show(f"{len(runs) - len(waiting)} of {len(runs)} runs are finished already")
     for run in waiting:
@@ -153,7 +168,6 @@ def sweep(
             failed.append(which | {"cause": failures[run.folder]})
     report = {"version": FORMAT_VERSION, "kind": "simulated", "split": scoring.split}
     report |= {"episodes": scoring.episodes, "results": summarise(rows), "failed": failed}
-    write_whole(out / "sweep.json", json.dumps(report, indent=2))
     return report
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from subtick import InputError, Results, evaluate
 from subtick.charts import extremes, short_names
-from subtick.eval.report.folder import check_folder, write_report
+from subtick.eval.report.folder import write_report
 from subtick.eval.standings import Standings
 from subtick.logs import TargetPath
 
@@ -172,26 +172,27 @@ def test_a_policy_has_no_estimate_to_show(tmp_path):
     assert read_csv(tmp_path)[0]["estimate_rms_mrad"] == ""
 
 
-def test_a_report_replaces_an_earlier_one_and_leaves_other_files(results, tmp_path):
+def test_a_report_keeps_an_earlier_one_and_leaves_other_files(results, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     write_report(results, tmp_path)
     write_report(replace(results, conditions=replace(results.conditions, against="inv")), tmp_path)
     assert read_csv(tmp_path)[0]["against"] == "inv"
-    assert {path.name for path in tmp_path.iterdir()} == {*FILES, "notes.txt"}
+    earlier = {name.replace(".", ".earlier-1.") for name in FILES}
+    assert {path.name for path in tmp_path.iterdir()} == {*FILES, *earlier, "notes.txt"}
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_that_is_not_a_reports_stops_every_write(results, tmp_path, name):
     (tmp_path / name).write_text('{"version": 1, "results": []}')
-    with pytest.raises(InputError, match=f"{name} is not as `subtick bench` wrote it"):
+    with pytest.raises(InputError, match=f"{name} exists and is not an earlier output"):
         write_report(results, tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ['{"version": 1, "results": []}']
 
 
 def test_a_newer_report_is_kept(results, tmp_path):
     (tmp_path / "results.json").write_text(json.dumps(results.as_json() | {"version": 99}))
-    with pytest.raises(InputError, match="format version 99"):
-        check_folder(tmp_path)
+    write_report(results, tmp_path)
+    assert json.loads((tmp_path / "results.earlier-1.json").read_text())["version"] == 99
 
 
 @given(st.integers(1, 50_000), st.integers(0, 2**32))

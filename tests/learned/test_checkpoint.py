@@ -158,4 +158,4 @@ def test_onnx_runtime_gives_the_networks_outputs_at_every_rate(cli, tmp_path, na
 
 def test_an_export_replaces_no_other_file(cli, tmp_path):
     (tmp_path / "mine.onnx").write_text("mine")
-    assert "not an earlier export" in cli("export", "gru", "--out", tmp_path / "mine.onnx")[2]
+    assert "not an earlier output" in cli("export", "gru", "--out", tmp_path / "mine.onnx")[2]

@@ -137,7 +137,7 @@ def test_the_writer_streams_and_never_overwrites(tmp_path, motion):
     assert np.flatnonzero(~segment.measured).tolist() == [50]
     assert np.array_equal(to_ticks(segment.goal), motion[0])
     assert log.read_text().endswith(",'=x,1\n")
-    with pytest.raises(InputError, match="never overwritten"):
+    with pytest.raises(InputError, match="exists; move it"):
         LogWriter(log)
 
 

@@ -113,7 +113,7 @@ def test_the_command_names_idle_joints_and_guards_other_files(tmp_path, cli, dra
     out.write_text("mine = 1")
     status, _, said = cli("fit", writer.path, "--out", out)
     assert (status, out.read_text()) == (2, "mine = 1")
-    assert "not an earlier fit" in said
+    assert "not an earlier output" in said
 
 
 def test_a_real_arm_on_episodes_that_the_fit_never_saw(public_data):

@@ -12,6 +12,8 @@ from subtick.hardware.motions import built_in_path
 from subtick.logs import LogWriter
 from subtick.sysid.excitation import excitation
 
+RELEASED_FIT = Path(__file__).parents[1] / "released" / "0.2.0" / "arm.toml"
+
 
 @pytest.fixture(scope="module")
 def log(record):
@@ -63,16 +65,8 @@ def test_a_misleading_log_gives_its_cause_and_no_constants(fit, log, spoil, caus
 
 
 def test_a_fit_loses_no_file(fit, log):
+    Path("arm.toml").write_text(edited := RELEASED_FIT.read_text().replace("kp = ", "kp = 1", 1))
     Path("arm.fit.png").write_text("mine")
-    assert "not a fit's plot" in fit(log)[1]
-    Path("arm.fit.png").unlink()
-    assert fit(log)[1].startswith("Verdict: usable")
-    first = Path("arm.toml").read_text()
-
-    Path("arm.toml").write_text(edited := first.replace("kp = ", "kp = 1", 1))
-    assert "has been edited" in fit(log)[1]
-    assert Path("arm.toml").read_text() == edited
-
-    Path("arm.toml").write_text(first)
-    assert fit(log.rows(0, 450))[0] == 0
-    assert Path("arm.earlier-1.toml").read_text() == first != Path("arm.toml").read_text()
+    assert fit(log)[0] == 0
+    assert Path("arm.earlier-1.toml").read_text() == edited != Path("arm.toml").read_text()
+    assert Path("arm.fit.earlier-1.png").read_text() == "mine"
