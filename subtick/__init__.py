@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from subtick.envs.suites import Suite
     from subtick.eval.evaluate import evaluate
     from subtick.eval.results import Results
-    from subtick.eval.rollout import Trace
+    from subtick.eval.trace import Trace
     from subtick.learned.export import export_onnx
     from subtick.learned.networks import Recurrent
     from subtick.train.loop import train_observer
@@ -70,7 +70,7 @@ _HOMES = {
     "envs.suites": ["Suite"],
     "eval.evaluate": ["evaluate"],
     "eval.results": ["Results"],
-    "eval.rollout": ["Trace"],
+    "eval.trace": ["Trace"],
     "learned.export": ["export_onnx"],
     "learned.networks": ["Recurrent"],
     "train.loop": ["train_observer"],

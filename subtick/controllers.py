@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 SHIPPED_NETWORKS = ("gru", "hybrid")  # observers whose weights ship with the package
 ALIASES = {"mpca": "mpc+kalman", "adapt": "inv+kalman", "learned": "mpc+hybrid"}
 _OWN_OBSERVER = {"solve": "w_hat", "mpc": "w_hat"}  # of a planner named alone; others take raw
+# What the benchmark can tell a controller, as in mpc+ekf+true_load. The observer `oracle` has all.
+TRUTHS = ("constants", "state", "load")
 
 SettingsFiles = Sequence[str | Path]
 
@@ -55,6 +57,8 @@ def make_controller(
         recipe = Recipe.of(name).changed(settings, records, dt)
     else:
         recipe = Recipe.of(name, settings)
+    if recipe.truths:
+        raise InputError(f"{name} is handed the truth, so it can only be scored or tuned")
     controller = recipe.controller(records, dt)
     controller.warm_up()
     return controller
@@ -89,17 +93,27 @@ class Recipe:
         tunings = [each for each in map(Tuned.read, map(Path, files)) if each.names == names]
         chosen = (tunings[0].planner_settings, tunings[0].observer_settings) if tunings else None
         planner = find_planner("direct" if names[0] == REPLAY else names[0])
-        return cls(names, planner, observer or find_observer(names[1]), chosen)
+        return cls(names, planner, observer or find_observer(_bare(names[1])), chosen)
+
+    @property
+    def truths(self) -> tuple[str, ...]:
+        """Those that its controller is to be handed; see `eval.oracle`."""
+        own, *truths = self.names[1].split("+true_")
+        for truth in truths:
+            look_up(dict.fromkeys(TRUTHS), truth, "truth")
+        return TRUTHS if own == "oracle" else tuple(truths)
 
     def settings(self, constants: Records, dt: float) -> tuple[Values, Values]:
         """The chosen ones; else the nearest shipped tuning; else a network's own under `mpc`."""
         if self.chosen:
             return self.chosen
         planner = REPLAY if self.names[0] == REPLAY else _tuned_as(self.planner, PLANNERS)
+        if (name := _bare(self.names[1])) == "oracle":
+            return shipped_settings(planner, name, constants, 1 / dt)
         if isinstance(self.observer, type):
             return shipped_settings(planner, _tuned_as(self.observer, OBSERVERS), constants, 1 / dt)
-        if is_tuned(planner, self.names[1]):
-            return shipped_settings(planner, self.names[1], constants, 1 / dt)[0], {}
+        if is_tuned(planner, name):
+            return shipped_settings(planner, name, constants, 1 / dt)[0], {}
         if planner == "mpc":
             return self.observer.design.planner_settings_for(constants), {}
         return shipped_settings(planner, "ekf", constants, 1 / dt)[0], {}
@@ -146,8 +160,14 @@ def _tuned_as(part: Any, registry: dict[str, Any]) -> str:
 
 def split_name(name: str) -> tuple[str, str]:
     """The names of the planner and of the observer."""
-    planner, plus, observer = ALIASES.get(name, name).partition("+")
-    return planner, observer if plus else _OWN_OBSERVER.get(planner, "raw")
+    bare = _bare(name)
+    planner, plus, observer = ALIASES.get(bare, bare).partition("+")
+    return planner, (observer if plus else _OWN_OBSERVER.get(planner, "raw")) + name[len(bare) :]
+
+
+def _bare(name: str) -> str:
+    """The name without its truths."""
+    return name.partition("+true_")[0]
 
 
 def check_settings(names: Sequence[str], files: SettingsFiles) -> None:
@@ -179,7 +199,7 @@ def find_observer(name: str) -> "type[Observer] | Checkpoint":
     if found and issubclass(found, Observer):
         return found
     if name == "oracle":
-        raise InputError("the oracle is handed the truth, so only `subtick bench` can run it")
+        return OBSERVERS["raw"]  # the truth leaves it nothing to do
     if found or name in SHIPPED_NETWORKS or "@" in name or (name and Path(name).exists()):
         from subtick.learned.checkpoint import Checkpoint  # torch is slow to import
 

@@ -29,6 +29,7 @@ from subtick.arm.parameters import (
     max_accel,
     stiffness,
 )
+from subtick.arm.push import push_for, torque_of
 from subtick.arm.servo import BLOCK, LANES, SENT, drive, follow_links
 from subtick.arm.timing import MAX_RATE_HZ, MAX_SUBSTEP_S, whole_steps
 from subtick.arm.units import JOINTS, TICK
@@ -76,10 +77,10 @@ class Plant:
         reading, band = np.rint(encoder / TICK) * TICK, dead_band(servos)
         if goal is None:
             driven = np.abs(weight) > (kp * TICK + kick) / 2
-            gap = np.sign(weight) * (band + np.maximum(np.abs(weight) - kick, 0) / kp) * driven
+            gap = push_for(weight, kp, kick, band) * driven
             goal = reading + np.rint(gap / TICK) * TICK
         error = goal - reading - np.clip(goal - reading, -band, band)
-        motor = kp * error + kick * np.sign(error) * (np.abs(error) > 1e-9)
+        motor = torque_of(goal - reading, kp, kick, band)
         state = dict.fromkeys(_AT_REST, np.zeros_like(angle)) | {
             "stiffness": kp,
             "dead_band": band,

@@ -14,8 +14,8 @@ from numba.extending import register_jitable
 @register_jitable
 def torque_of(push: Any, stiffness: Any, kick: Any, band: Any) -> Any:
     """The motor's torque under this push, up to its limit."""
-    driving = np.abs(push) - band
-    return np.sign(push) * (stiffness * driving + kick) * (driving > 1e-9)
+    driving = np.maximum(np.abs(push) - band, 0.0)
+    return np.sign(push) * (stiffness * driving + kick * (driving > 1e-9))
 
 
 @register_jitable

@@ -72,6 +72,11 @@ class Simulation:
         """Of a hand on each arm's tip, (arms,) in N."""
         return self.plant.blocks["contact_force"].flatten()[: len(self.state)]
 
+    @property
+    def payload(self) -> Floats:
+        """What each arm carries now, (arms,) in kg."""
+        return self.plant.blocks["payload"].flatten()[: len(self.state)]
+
     def restart(self, arms: Indices, episodes: Episodes) -> None:
         """Begin new `episodes`, one on each of `arms`."""
         for field in _PER_EPISODE:

@@ -3,7 +3,6 @@
 import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,18 @@ from subtick.arm.timing import period
 from subtick.arrays import Records
 from subtick.control.controller import Controller
 from subtick.control.policy import ReferencePolicy
-from subtick.controllers import Recipe, SettingsFiles, check_settings, split_name
+from subtick.controllers import Recipe, SettingsFiles, check_settings
 from subtick.envs.draws import SPLITS, Draws
 from subtick.envs.engines import ENGINES
 from subtick.envs.episodes import Episodes
 from subtick.envs.suites import Suite, SuiteSource, get_suite
 from subtick.errors import InputError, look_up, require_within
 from subtick.eval.metrics import Scores
-from subtick.eval.oracle import Oracle
+from subtick.eval.oracle import with_truths
 from subtick.eval.policies import FunctionPolicy, Sb3Policy
 from subtick.eval.results import Conditions, Entry, Results
-from subtick.eval.rollout import MAX_EPISODES, Stepper, Trace, run_episodes
+from subtick.eval.rollout import MAX_EPISODES, Stepper, run_episodes
+from subtick.eval.trace import Trace
 from subtick.logs import TargetPath
 
 CONTROLLERS = ("direct", "pi", "mpc", "mpca", "mpc+ekf", "learned")
@@ -167,13 +167,13 @@ def _maker(label: str, given: Any, files: SettingsFiles) -> Callable[[Records, f
     if isinstance(given, ReferencePolicy):
         given = given.controller
     if isinstance(given, str):
-        recipe = Recipe.of(given, files, Oracle if split_name(given)[1] == "oracle" else None)
+        recipe = Recipe.of(given, files)
 
     def make(nominal: Records, dt: float) -> Stepper:
         if isinstance(given, str):
             controller = recipe.controller(nominal, dt)
             controller.warm_up()
-            return controller
+            return with_truths(controller, recipe.truths)
         if isinstance(given, Controller):
             if abs(given.dt / dt - 1) > 1e-6:
                 raise InputError(f"{label} was made for {1 / given.dt:g} Hz; give that as rate_hz")
@@ -209,30 +209,15 @@ def _score(
     stepper: Stepper, batches: Iterator[Episodes], how: Conditions
 ) -> tuple[Scores, Trace, Trace]:
     """The pooled scores, the worst episode, and the first ones."""
-    parts, traces, worst = [], [], -1.0
-    room = min(_TRACED, len(how.paths) or how.episodes)
+    parts, traces, worst = [], list[Trace](), -1.0
+    traced = min(_TRACED, len(how.paths) or how.episodes)
     for episodes in batches:
         rollout = run_episodes(stepper, episodes, how.engine)
         parts.append(scores := Scores.of(rollout))
         trace = rollout.trace()
         if scores.squares.max() > worst:
             worst, worst_trace = scores.squares.max(), trace[int(scores.squares.argmax())]
-        if room > 0:
-            traces.append((trace, room))
-            room -= len(episodes)
+        if sum(len(each.angle) for each in traces) < traced:
+            traces.append(trace)
     stepper.reset()
-    return Scores.pool(parts), worst_trace, _joined(traces)
-
-
-def _joined(traces: list[tuple[Trace, int]]) -> Trace:
-    """The first episodes of each trace, as many as it is paired with, in one trace."""
-    longest = max((trace for trace, _ in traces), key=lambda trace: len(trace.time))
-
-    def join(name: str) -> Any:
-        parts = [getattr(trace, name)[:count] for trace, count in traces]
-        ends = [((0, 0), (0, len(longest.time) - part.shape[1]), (0, 0)) for part in parts]
-        return np.concatenate(
-            [np.pad(*each, constant_values=np.nan) for each in zip(parts, ends, strict=True)]
-        )
-
-    return replace(longest, **{field.name: join(field.name) for field in fields(Trace)[1:]})
+    return Scores.pool(parts), worst_trace, Trace.join(traces, traced)

@@ -1,95 +1,96 @@
-"""The truth in the joint model's terms, and the oracle: an observer that the benchmark hands it."""
+"""The oracle: a controller that is handed some of the truth, and observes the rest."""
+
+from collections.abc import Collection
 
 import numpy as np
 
-from subtick.arm.servo import LANES, friction_limit, gear_load
-from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Mask, Records
+from subtick.arrays import Floats, Mask
 from subtick.control import dynamics as x
-from subtick.control.dynamics import advance, begin, goal_row
-from subtick.control.model import JointModel
+from subtick.control.controller import Controller
 from subtick.control.observer import Estimate, Observer
+from subtick.controllers import TRUTHS
 from subtick.envs.simulation import Simulation
-from subtick.jit import kernel
+from subtick.eval.truth import true_state
 
-_TRIED_W = np.array([-16, -4, -1, 0, 1, 4, 16, 64]) * 0.002  # rad
+# Friction is left to the observer, since its w makes up for the friction that it believes in.
+_MOTION = [x.ANGLE, x.SPEED, x.SLACK, x.SLACK_SPEED, x.HYSTERESIS]
+_MOTION += [x.SETPOINT, x.SETPOINT_SPEED, x.PAST_ERROR]
 
 
-class Oracle(Observer):
-    """The true state, and the torque that the model missed in the last step.
+class Oracle(Controller):
+    """`controller`, told some of `TRUTHS` by the simulation that it watches.
 
-    It foresees nothing, so an observer that does can beat it. It is a yardstick, not a bound.
+    It knows nothing of what is still to come, such as a payload or a late goal.
     """
 
-    truth: Floats | None = None  # (arms, 5, STATE_SIZE)
+    def __init__(self, controller: Controller, truths: Collection[str] = TRUTHS) -> None:
+        make_planner, make_observer, make_model = controller._makers
+        super().__init__(
+            make_planner, make_observer, controller.constants, controller.dt, make_model
+        )
+        self.truths = set(truths)
+
+    def watch(self, sim: Simulation) -> None:
+        """Start afresh, on the arms of `sim`."""
+        self.reset()
+        self.sim = sim
+        if "constants" in self.truths:
+            self.constants = sim.episodes.servos
+
+    def _build(self, arms: int) -> None:
+        super()._build(arms)
+        self.observer = _Informed(self.observer, self.sim, self.truths)
+        self.model.state = self.observer.state
+
+
+def with_truths(controller: Controller, truths: Collection[str]) -> Controller:
+    return Oracle(controller, truths) if truths else controller
+
+
+class _Informed(Observer):
+    """The `inner` observer's estimate, with the truth in place of some parts."""
+
+    def __init__(self, inner: Observer, sim: Simulation, truths: set[str]) -> None:
+        super().__init__(inner.model)
+        self.inner, self.sim, self.truths = inner, sim, truths
+
+    @property
+    def extras(self) -> dict[str, Floats]:
+        return self.inner.extras
+
+    def start(self, fresh: Mask, reading: Floats) -> None:
+        self.inner.start(fresh, reading)
+
+    def update(self, reading: Floats, seen: Mask) -> Estimate:
+        if "load" in self.truths:
+            self._tell_load()
+        return self.keep(self.observe(reading, seen))
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        if self.truth is not None:
-            self.state[:] = self.truth
-        return Estimate(*(self.state[..., part] for part in (x.ANGLE, x.SPEED, x.W)))
+        if "constants" in self.truths:
+            self.inner.state[..., x.FRICTION_SCALE] = 1 + self.sim.plant.get("rough_spot")
+        state, w = self.state, self.inner.update(reading, seen).w
+        state[:] = self.inner.state
+        if self.truths == set(TRUTHS):
+            state[:], w = true_state(self.sim, self.model), np.zeros_like(w)
+        elif "state" in self.truths:
+            self._tell_motion()
+        return Estimate(state[..., x.ANGLE], state[..., x.SPEED], w)
 
+    def _tell_load(self) -> None:
+        """Put the payload and the push into the course, so that no w is needed for them."""
+        course, sim = self.model.course, self.sim
+        sag = sim.payload[:, None, None] * course["payload_sag"]
+        load = (sim.plant.get("push") / self.model.joints["stiffness"])[..., None] - sag
+        course["sag"] += sag
+        course["load"] += load
+        course["effort"] -= load
 
-def true_state(sim: Simulation, model: JointModel) -> Floats:
-    """The plant's present state as the model would hold it, (arms, 5, STATE_SIZE). w is zero."""
-    state = model.state.copy()
-    _take_truth(sim.plant.blocks, model.joints, model.course, state)
-    return state
-
-
-def missing_torque(model: JointModel, state: Floats, goal: Floats, reached: Floats) -> Floats:
-    """The least w (arms, 5) that takes the model from the true `state` to the angle `reached`.
-
-    `goal` is the one just sent, in rad. The model has its nominal constants here.
-    """
-    return _missing_torque(model.rollouts, model.joints, model.course, state, goal, reached)
-
-
-@kernel
-def _take_truth(blocks: Records, joints: Records, course: Records, state: Floats) -> None:
-    for arm in range(len(joints)):
-        b, i = blocks[arm // LANES], arm % LANES
-        for j in range(JOINTS):
-            joint, true = joints[arm, j], state[arm, j]
-            true[x.ANGLE], true[x.SPEED], true[x.W] = b.angle[j, i], b.speed[j, i], 0
-            true[x.SLACK] = b.slack[j, i] * (b.backlash[j, i] > 0)
-            true[x.SLACK_SPEED] = b.rotor_speed[j, i] - b.speed[j, i]
-            true[x.FRICTION] = b.friction[j, i] / joint.stiffness
-            true[x.HYSTERESIS] = b.angle[j, i] - b.encoder[j, i]
-            true[x.BACKLASH], true[x.GAIN] = b.backlash[j, i], b.stiffness[j, i] / joint.stiffness
-            true[x.SOFTNESS] = np.sqrt(x.USUAL_ACCEL / b.max_accel[j, i])
-            true[x.DAMPING_SCALE] = b.damping[j, i] / joint.damping
-
-            if b.acceleration[j, i]:
-                true[x.SETPOINT], true[x.SETPOINT_SPEED] = b.setpoint[j, i], b.setpoint_speed[j, i]
-            if b.d_gain[j, i]:
-                true[x.PAST_ERROR] = b.sample[j, i]
-            motor, slip = b.motor[j, i], b.rotor_speed[j, i] / b.stribeck_speed[j, i]
-            load = gear_load(
-                b.motor_share[j, i], motor, b.gravity[j, i] * (1 + b.extra_weight[j, i])
-            )
-            limit = friction_limit(b.dry[j, i], b.load_share[j, i], b.stiction[j, i], load, slip)
-            load = gear_load(joint.motor_share, motor, course[arm, j, 0].sag * joint.stiffness)
-            slip = b.rotor_speed[j, i] / joint.stribeck_speed
-            nominal = friction_limit(joint.dry, joint.load_share, joint.stiction, load, slip)
-            true[x.FRICTION_SCALE] = min(limit * (1 + b.rough_spot[j, i]) / (nominal + 1e-3), 4.0)
-
-
-@kernel
-def _missing_torque(
-    rollouts: Records,
-    joints: Records,
-    course: Records,
-    state: Floats,
-    goal: Floats,
-    reached: Floats,
-) -> Floats:
-    r, w = rollouts[0], np.empty(goal.shape)
-    for arm in range(len(joints)):
-        begin(r, joints[arm], state[arm])
-        for j in range(JOINTS):
-            r.goals[j, goal_row(0)], r.x[j, x.W] = goal[arm, j], _TRIED_W
-            r.x[j, x.GAIN] = r.x[j, x.FRICTION_SCALE] = r.x[j, x.DAMPING_SCALE] = 1
-        advance(r, joints[arm], course[arm], 0)
-        for j in range(JOINTS):
-            w[arm, j] = np.interp(reached[arm, j], r.x[j, x.ANGLE], _TRIED_W)
-    return w
+    def _tell_motion(self) -> None:
+        """The rotor goes as far across the estimated gap as it is across the true one."""
+        true = true_state(self.sim, self.model)
+        slack, gap = true[..., x.SLACK], true[..., x.BACKLASH] + 1e-12
+        across = np.clip(slack / gap, -1, 1)
+        stiffer = self.sim.plant.get("gear_stiffness") / self.model.joints["gear_stiffness"]
+        slack[:] = across * self.state[..., x.BACKLASH] + (slack - across * gap) * stiffer
+        self.state[..., _MOTION] = true[..., _MOTION]

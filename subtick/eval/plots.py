@@ -21,8 +21,8 @@ from subtick.charts import (
 )
 from subtick.envs.suites import factor_unit
 from subtick.eval.results import Results
-from subtick.eval.rollout import Trace
 from subtick.eval.standings import TICK_MRAD, Standing, Standings, on_path
+from subtick.eval.trace import Trace
 
 _SUITES_ACROSS = 4
 _MARKERS = "osD^vP*Xh<>p"

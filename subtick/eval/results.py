@@ -13,8 +13,8 @@ from subtick.arm.units import JOINT_NAMES
 from subtick.envs.paths import FAMILIES
 from subtick.errors import look_up, require_within
 from subtick.eval.metrics import Scores
-from subtick.eval.rollout import Trace
 from subtick.eval.statistics import ratio_interval, rms_interval
+from subtick.eval.trace import Trace
 
 if TYPE_CHECKING:
     from subtick.charts import Chart

@@ -1,19 +1,21 @@
 """Running a controller or a policy through episodes, and recording what happened."""
 
 import time
-from dataclasses import dataclass, fields
-from typing import Protocol, Self
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from subtick.arm.units import JOINTS, TICK
 from subtick.arrays import Floats, Ticks
 from subtick.control.controller import Controller
-from subtick.control.dynamics import W
 from subtick.control.forecast import Forecaster
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
-from subtick.eval.oracle import Oracle, missing_torque, true_state
+from subtick.eval.oracle import Oracle
+from subtick.eval.trace import Trace
+from subtick.eval.truth import missing_torque, true_state
 
 MAX_EPISODES = 20_000  # of one suite and seed
 
@@ -23,39 +25,6 @@ class Stepper(Protocol):
 
     def reset(self) -> None: ...
     def step(self, reading: Floats, target: Floats, applied: Ticks, /) -> Ticks: ...
-
-
-@dataclass(frozen=True)
-class Trace:
-    """What happened at the start of each step, in rad.
-
-    Arrays are (episodes, steps, 5). `trace[n]` is episode n alone, with arrays (steps, 5). What a
-    policy without an observer cannot give is NaN, and so are the steps after a recorded path's end.
-
-    Attributes:
-        time: (steps,) s from the start of the path, which is negative in the lead-in.
-        target: the path.
-        angle: the true angle.
-        reading: the encoder's.
-        goal: as the servo got it.
-        estimate: the observer's angle.
-        w: the observer's missing torque for the coming step, over the stiffness.
-        true_w: what the model did miss in that step.
-    """
-
-    time: Floats
-    target: Floats
-    angle: Floats
-    reading: Floats
-    goal: Floats
-    estimate: Floats
-    w: Floats
-    true_w: Floats
-
-    def __getitem__(self, episode: int) -> Self:
-        steps = int(np.isfinite(self.angle[episode, :, 0]).sum())
-        parts = (getattr(self, field.name)[episode, :steps].copy() for field in fields(self)[1:])
-        return type(self)(self.time[:steps], *parts)
 
 
 @dataclass(frozen=True)
@@ -76,6 +45,7 @@ class Rollout:
     forecast: Floats  # rad, of the angle at the end of the step, from the estimate 100 ms before
     w: Floats  # rad, the observer's missing torque for the coming step
     true_w: Floats  # rad, what the model did miss in it
+    extras: dict[str, Floats]  # the controller's
     seconds: float  # spent in the controller
 
     @property
@@ -86,22 +56,29 @@ class Rollout:
     def trace(self) -> Trace:
         steps = self.episodes.steps
         over = np.arange(steps) >= self.episodes.lengths[:, None]
+
+        def turned(rows: Floats) -> Floats:
+            return np.where(over[..., None], np.nan, rows[:steps].transpose(1, 0, 2))
+
         parts = self.target, self.angle, self.reading * TICK, self.goal * TICK, self.estimate
-        turned = (each[:steps].transpose(1, 0, 2) for each in (*parts, self.w, self.true_w))
-        traces = (np.where(over[..., None], np.nan, each) for each in turned)
-        return Trace(self.episodes.time[0, :steps], *traces)
+        arrays = [turned(each) for each in (*parts, self.w, self.true_w)]
+        extras = {name: turned(rows) for name, rows in self.extras.items()}
+        return Trace(self.episodes.time[0, :steps], *arrays, extras)
 
 
 def run_episodes(
     controller: Stepper, episodes: Episodes, engine: str = "mujoco", observe: bool = True
 ) -> Rollout:
-    """Run every episode at once. Without `observe`, forecasts and the true w are left as NaN."""
+    """Run every episode at once. Without `observe`, only the angle of the estimate is kept."""
     sim, steps, rows = Simulation(episodes, engine), episodes.steps, episodes.rows
     angle, reading = np.empty((2, steps + 1, len(episodes), JOINTS))
     goal, estimate, w, true_w, ahead = np.full((5, steps, len(episodes), JOINTS), np.nan)
     seconds, torque, force = np.empty(steps), np.empty_like(goal), np.empty(goal.shape[:2])
+    extras: dict[str, Floats] = defaultdict(lambda: np.empty_like(goal))
 
     controller.reset()
+    if isinstance(controller, Oracle):
+        controller.watch(sim)
     angle[0], reading[0] = sim.angle, sim.reading
     for k in range(steps):
         preview, started = sim.preview(rows), time.perf_counter()
@@ -109,7 +86,7 @@ def run_episodes(
         seconds[k] = time.perf_counter() - started
         if not isinstance(controller, Controller):
             sim.step(wanted)
-        elif not (observe or isinstance(controller.observer, Oracle)):
+        elif not observe:
             estimate[k] = controller.estimate.angle
             sim.step(wanted)
         else:
@@ -117,14 +94,13 @@ def run_episodes(
             if k == 0:
                 forecaster, truth = Forecaster(model), true_state(sim, model)
             estimate[k], w[k] = believed.angle, believed.w[..., 0]
+            for name, values in controller.extras.items():
+                extras[name][k] = values
             sim.step(wanted)
             sent = sim.goal * TICK
             ahead[k] = forecaster.add(believed.w, sent)[-1]
             true_w[k] = missing_torque(model, truth, sent, sim.angle.copy())
             truth = true_state(sim, model)
-            if isinstance(controller.observer, Oracle):
-                truth[..., W] = true_w[k]
-                controller.observer.truth = truth
         angle[k + 1], reading[k + 1], goal[k] = sim.angle, sim.reading, sim.goal
         torque[k], force[k] = sim.plant.get("motor"), sim.contact_force
 
@@ -132,4 +108,4 @@ def run_episodes(
     # The median leaves out compiling, and the moments when the machine was busy.
     spent = float(np.median(seconds)) * steps
     measured = target, angle, reading, goal, torque, force
-    return Rollout(episodes, *measured, estimate, ahead, w, true_w, spent)
+    return Rollout(episodes, *measured, estimate, ahead, w, true_w, dict(extras), spent)

@@ -10,7 +10,7 @@ from subtick.charts import colours
 from subtick.envs.episodes import RECORDED
 from subtick.envs.paths import FAMILIES
 from subtick.eval.results import Entry, Results
-from subtick.eval.rollout import Trace
+from subtick.eval.trace import Trace
 
 TICK_MRAD = TICK / MRAD
 

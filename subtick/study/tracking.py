@@ -7,7 +7,6 @@ import numpy as np
 
 from subtick.arm.constants import BUILT_IN, Constants, as_records
 from subtick.arm.units import MRAD, TICK, to_ticks
-from subtick.arrays import Floats, Mask
 from subtick.baselines.observers.fixed_gain import AlphaBeta, WHat
 from subtick.baselines.observers.raw import Raw
 from subtick.baselines.planners.direct import Direct
@@ -15,7 +14,7 @@ from subtick.baselines.planners.mpc import Mpc
 from subtick.baselines.planners.pi import Pi
 from subtick.control.controller import Controller
 from subtick.control.model import JointModel
-from subtick.control.observer import Estimate, Observer
+from subtick.control.observer import Observer
 from subtick.control.planner import Planner
 from subtick.controllers import make_controller
 from subtick.envs.episodes import Episodes
@@ -34,14 +33,6 @@ PICK_UP_S, PUT_DOWN_S = 1.5, 4.0
 _SHORT_LOG_S = 24
 
 
-class PerfectSensor(Oracle):
-    """The true angle and speed, and nothing of the torque."""
-
-    def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        estimate = super().observe(reading, seen)
-        return estimate._replace(w=np.zeros_like(estimate.w))
-
-
 def run(
     planner: Callable[[JointModel], Planner],
     observer: type[Observer],
@@ -55,9 +46,9 @@ def run(
 def nominal_rows(size: Size) -> list[Row]:
     episodes = size.test_episodes()
     direct = Scores.of(run(Direct, Raw, episodes))
-    raw, blended, perfect = (
-        Scores.of(run(FITTED, observer, episodes)) for observer in (Raw, AlphaBeta, PerfectSensor)
-    )
+    raw, blended = (Scores.of(run(FITTED, observer, episodes)) for observer in (Raw, AlphaBeta))
+    oracle = Oracle(Controller(FITTED, Raw, episodes.nominal[0], episodes.dt))
+    perfect = Scores.of(run_episodes(oracle, episodes))
     best, jitter = blended.rms_mrad, blended.jitter_mrad
     return [
         Row.near("direct", "direct, mrad", 37.2, direct.rms_mrad, 0.15),

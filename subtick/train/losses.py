@@ -23,7 +23,7 @@ from subtick.control.forecast import FORECAST_S, Forecaster, lead_steps
 from subtick.envs.episodes import Episodes
 from subtick.envs.simulation import Simulation
 from subtick.errors import InputError
-from subtick.eval.oracle import true_state
+from subtick.eval.truth import true_state
 from subtick.learned.outputs import HIDDEN_OUTPUTS, HIDDEN_STATES, HIDDEN_UNITS
 from subtick.plugins import import_function
 from subtick.sysid.replay_batch import ReplayBatch

@@ -1,35 +1,28 @@
-"""The teacher: `mpc` with an arm's true constants, its true state and its true load."""
+"""The teacher: `mpc+oracle`, whose plans are asked for and never sent."""
 
-import numpy as np
+from functools import partial
+from typing import cast
 
 from subtick.arm.units import TICK
 from subtick.arrays import Floats
+from subtick.baselines.observers.raw import Raw
 from subtick.baselines.planners.mpc import Mpc
-from subtick.control.model import JointModel
+from subtick.control.controller import Controller
 from subtick.control.settings import Values
 from subtick.envs.simulation import Simulation
-from subtick.eval.oracle import true_state
+from subtick.eval.oracle import Oracle
 
 
-class Teacher:
-    """Follows a simulation, and says what it would have sent. Only the loss sees that."""
-
+class Teacher(Oracle):
     def __init__(self, sim: Simulation, settings: Values) -> None:
-        episodes, everyone = sim.episodes, np.ones(len(sim.episodes), bool)
-        self.sim, self.model = sim, JointModel(episodes.servos, len(episodes), episodes.dt)
-        self.planner = Mpc(self.model, settings)
-        self.model.start(everyone, sim.angle.copy(), sim.preview())
+        told = sim.episodes.nominal, sim.episodes.dt
+        super().__init__(Controller(partial(Mpc, settings=settings), Raw, *told))
+        self.watch(sim)
 
     def advise(self) -> Floats:
-        """The goal (arms, 5) in rad."""
-        sim, model = self.sim, self.model
-        model.remember(sim.goal * TICK)
-        model.follow(sim.preview())
-        model.state[:] = true_state(sim, model)
-        payload = sim.plant.blocks["payload"].ravel()[: model.arms, None, None]
-        sag = payload * model.course["payload_sag"]
-        model.course["load"] -= sag
-        model.course["effort"] += sag
-        w = sim.plant.get("push") / model.joints["stiffness"]
-        self.planner.ringing.watch()
-        return self.planner.search(w[..., None].repeat(model.steps, axis=-1))
+        """The goal (arms, 5) in rad that it would plan now, even in a hold."""
+        sim = self.sim
+        w = self.observe(sim.reading, sim.preview(), sim.goal * TICK).w
+        planner = cast(Mpc, self.planner)
+        planner.ringing.watch()
+        return planner.search(w)

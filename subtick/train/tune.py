@@ -22,6 +22,7 @@ from subtick.envs.episodes import Episodes
 from subtick.envs.suites import SuiteSource, get_suite
 from subtick.errors import InputError, NotFiniteError, require_within
 from subtick.eval.metrics import Scores
+from subtick.eval.oracle import with_truths
 from subtick.eval.rollout import MAX_EPISODES, run_episodes
 from subtick.logs import Segment
 from subtick.rms import rms
@@ -154,7 +155,8 @@ def _optimise(
 
     def objective(trial: optuna.Trial) -> float:
         planner, observer = (_suggest(trial, part, start) for part, start in starts.items())
-        cost, rms_mrad = judge(replace(recipe, chosen=(planner, observer)).controller(nominal, dt))
+        controller = replace(recipe, chosen=(planner, observer)).controller(nominal, dt)
+        cost, rms_mrad = judge(with_truths(controller, recipe.truths))
         trial.set_user_attr("result", (rms_mrad, planner, observer))
         return cost
 

@@ -9,6 +9,7 @@ from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.units import TICK
 from subtick.baselines import OBSERVERS
 from subtick.baselines.observers.fixed_gain import AlphaBeta
+from subtick.baselines.observers.raw import Raw
 from subtick.baselines.planners.fitted import Fitted
 from subtick.control.controller import Controller
 from subtick.controllers import make_controller
@@ -37,7 +38,8 @@ def test_told_the_truth_it_tracks_mujoco_through_unequal_dead_times_and_bands(ra
     nominal = as_records(BUILT_IN["so101"])
     nominal["dead_time"] = 0, 0.012, 0.028, 1 / 30, 0.09
     episodes = plain_episodes(draws(4), nominal, 1 / rate_hz, 2)
-    rollout = run_episodes(Controller(Fitted, Oracle, nominal, episodes.dt), episodes, "mujoco")
+    oracle = Oracle(Controller(Fitted, Raw, nominal, episodes.dt))
+    rollout = run_episodes(oracle, episodes, "mujoco")
     moving = episodes.family >= 2  # on the others, the gate lets an error of 1.5 ticks stand
     assert rms(rollout.error[:, moving]) < TICK / 3
 

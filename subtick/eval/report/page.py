@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from subtick.arm.units import JOINT_NAMES, JOINTS
 from subtick.arrays import Floats
 from subtick.charts import BAND, Chart, extremes, figure_text, log_marks, style
-from subtick.controllers import split_name
 from subtick.eval.metrics import FAST_TARGET
 from subtick.eval.plots import log_y
 from subtick.eval.results import FORMAT_VERSION, Results
@@ -49,7 +48,7 @@ def as_html(results: Results, headline_png: bytes) -> str:
         version=FORMAT_VERSION,
         fast_target=FAST_TARGET,
         TICK_MRAD=TICK_MRAD,
-        oracle=any(split_name(name)[1] == "oracle" for name in standings.names),
+        oracle=any("+oracle" in name or "+true_" in name for name in standings.names),
         headline=_data_url("png", headline_png),
         shade=lambda value: f"{math.log(min(max(value, low), high) / low, high / low):.0%}",
         costs={suite: (each, _costs(each, errors)) for suite, each in suites.items()},
