@@ -40,13 +40,13 @@ def test_a_published_suite_keeps_its_arms_and_paths(cli, suite):
 
 
 def test_constants_describe_the_same_arm(cli):
-    """That release simulated an arm without its `zero`."""
+    """That release left out `zero`, and its acceleration limit followed a slightly other law."""
     text = Path("arm.toml").read_text()
     zeros = [joint.get("zero", 0) for joint in list(tomllib.loads(text).values())[1:]]
     assert as_records("arm.toml")["zero"].tolist() == zeros
     Path("arm.toml").write_text(re.sub(r"(?m)^zero .*", "", text))
     rms = bench(cli, "direct", "--constants", "arm.toml")
-    assert rms == pytest.approx(GAVE["constants"], rel=1e-4)
+    assert rms == pytest.approx(GAVE["constants"], rel=2e-5)
 
 
 def test_settings_give_the_same_controller(cli):

@@ -82,7 +82,7 @@ def test_tuning_on_a_log_improves_the_filters_forecast_of_it(cli, tmp_path):
     assert after["ekf"] == before["ekf"]
 
 
-def test_training_on_a_log_improves_its_forecast_and_serves_its_rate(
+def test_training_on_a_log_beats_the_ekfs_forecast_of_it_and_serves_its_rate(
     cli, tmp_path, quick_validation
 ):
     log, config = write(exact_log(40), tmp_path / "log.csv"), tmp_path / "c.toml"
@@ -92,12 +92,11 @@ def test_training_on_a_log_improves_its_forecast_and_serves_its_rate(
     assert "needs --constants" in cli(*train)[2]
     assert cli(*train, "--constants", "sticky")[0] == 0
     assert Checkpoint.find(str(tmp_path / "run")).design.rates_hz == [30, 40]
-    assert cli(*train[:-1], tmp_path / "untrained", "--constants", "sticky", "--updates", 1)[0] == 0
-    runs = [str(tmp_path / name / "resume.safetensors") for name in ("run", "untrained")]
-    figures = json.loads(cli(*replay, *(f"--observer={run}" for run in runs))[1])
-    trained, untrained = map(figures["forecast_rms_mrad"].get, runs)
-    print(trained, untrained)
-    assert trained < 0.9 * untrained
+    run = str(tmp_path / "run" / "resume.safetensors")
+    forecasts = json.loads(cli(*replay, "--observer", run)[1])["forecast_rms_mrad"]
+    assert forecasts[run] < 0.9 * forecasts["ekf"]
+    elsewhere = "replay", write(exact_log(60).rows(0, 300), tmp_path / "60.csv"), *replay[2:]
+    assert "trained for a rate of 30, 40 Hz" in cli(*elsewhere, "--observer", run)[2]
 
 
 def test_the_network_forecasts_a_real_arm_better_than_the_filters(public_data):
