@@ -32,6 +32,9 @@ def sweep(
     split: Annotated[
         str, typer.Option(metavar="validation|test", help="Make your choices on validation.")
     ] = "validation",
+    against: Annotated[
+        str | None, typer.Option(metavar="CONFIG", help="Compare the others with it, seed by seed.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Train several configs on several seeds, and compare them with intervals."""
@@ -40,7 +43,7 @@ def sweep(
     from subtick.train.config import Config
     from subtick.train.sweep import Scoring
     from subtick.train.sweep import sweep as run_sweep
-    from subtick.train.sweep_report import as_table
+    from subtick.train.sweep_report import as_tables
 
     if ray and jobs is not None:
         raise InputError("--jobs is for local runs; on Ray, each run takes one CPU of the cluster")
@@ -50,11 +53,15 @@ def sweep(
     seed = look_up(_SEED_OF_SPLIT, split, "split")
     scoring = Scoring(names(suites), episodes, split, seed)
     chosen = named or {"default": Config.load(updates=updates)}
-    report = run_sweep(chosen, seeds, out, scoring, jobs, ray, lambda news: print_notes([news]))
+    if against and against not in chosen:
+        against = Path(against).stem
+    report = run_sweep(
+        chosen, seeds, out, scoring, against, jobs, ray, lambda news: print_notes([news])
+    )
     if json:
         print_json(report)
     elif report["results"]:
-        Console().print(as_table(report))
+        Console().print(as_tables(report))
     if failed := report["failed"]:
         print_notes(["Failed: {config}, seed {seed}: {cause}".format(**run) for run in failed])
         raise typer.Exit(1)

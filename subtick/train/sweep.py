@@ -14,12 +14,23 @@ from typing import Any
 
 from subtick.claims import claim, write_keeping
 from subtick.envs.suites import get_suite
-from subtick.errors import InputError, require_within
+from subtick.errors import InputError, look_up, require_within
 from subtick.eval.evaluate import evaluate
 from subtick.eval.results import FORMAT_VERSION as RESULTS_VERSION
+from subtick.eval.rollout import MAX_EPISODES
 from subtick.files import check_version, write_whole
 from subtick.train.config import Config
-from subtick.train.sweep_job import Job, Outcome, execute, staged, unpack
+from subtick.train.sweep_job import (
+    Digests,
+    Job,
+    Outcome,
+    digests,
+    execute,
+    execute_on_ray,
+    imported_code,
+    lifeline,
+    unpack,
+)
 from subtick.train.sweep_report import summarise
 
 FORMAT_VERSION = 1
@@ -27,7 +38,10 @@ MAX_RUNS = 10_000
 _MARK = rb'^\{\s*"version": \d+,\s*"kind": "simulated",\s*"split":'
 _IDENTITY, _SCORES, _FAILURE = "job.json", "scores.json", "failure.txt"
 
-Submit = Callable[[dict[str, Any]], Future[Outcome]]
+# Of the working folder, Ray ships the code alone, and leaves each node its own subtick.
+_NOT_SHIPPED = ["?*.*", "!*.py", ".?*", "/subtick"]
+
+Submit = Callable[["Run"], Future[Outcome]]
 
 
 @dataclass(frozen=True)
@@ -45,20 +59,20 @@ class Run:
     name: str  # of the config
     config: Config
     job: Job
-    digests: dict[str, str]  # of the job's files
+    digests: Digests  # of the job's files
     folder: Path  # exists only once the run has finished
 
-    @property
-    def identity(self) -> dict[str, Any]:
+    def identity(self, code: Digests) -> dict[str, Any]:
         """Equal for two runs if one's result may stand for the other's."""
         config = self.job.config | {"seed": self.config.seed}
-        return {"version": FORMAT_VERSION, "config": config, "files": self.digests}
+        return {"version": FORMAT_VERSION, "config": config, "files": self.digests | code}
 
     def finished(self) -> bool:
         """Refuses a folder that holds anything but this very run."""
         if not self.folder.exists():
             return False
-        before, now = _read_json(self.folder / _IDENTITY, FORMAT_VERSION), self.identity
+        before = _read_json(self.folder / _IDENTITY, FORMAT_VERSION)
+        now = self.identity(digests(n for n in before.get("files", ()) if n.endswith(".py")))
         what = "no run of a sweep"
         if before.keys() == now.keys():
             # Both go through `Config`, which fills in the keys that an earlier release lacked.
@@ -76,9 +90,10 @@ class Run:
     def keep(self, outcome: Outcome) -> None:
         """Put the outcome in place in one move. A failure is set apart, to be tried again."""
         failed = self.folder.with_suffix(".failed")
-        note = {_IDENTITY: json.dumps(self.identity, indent=2).encode()}
+        note = {_IDENTITY: json.dumps(self.identity(outcome.code), indent=2).encode()}
         if outcome.failure:
             note[_FAILURE] = outcome.failure.encode()
+        self.folder.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.folder.parent, prefix=".") as scratch:
             draft = Path(scratch, "run")
             unpack(outcome.files | note, draft)
@@ -108,6 +123,7 @@ def sweep(
     seeds: int,
     out: Path,
     scoring: Scoring,
+    against: str | None = None,
     jobs: int | None = None,
     ray_address: str | None = None,
     show: Callable[[str], None] = lambda news: None,
@@ -117,97 +133,114 @@ def sweep(
     Returns the report, which is also written to `out/sweep.json`.
     """
     require_within("the number of seeds", seeds, 1, MAX_RUNS // max(len(configs), 1))
+    require_within("the number of episodes", scoring.episodes, 1, MAX_EPISODES)
+    if against is not None:
+        look_up(configs, against, "config to compare against")
     for suite in scoring.suites:
         get_suite(suite)
     runs = [run for name, config in configs.items() for run in _runs(name, config, seeds, out)]
     with claim(out / "sweep.json", mark=_MARK):
-        report = _sweep(runs, scoring, jobs, ray_address, show)
+        waiting = [run for run in runs if not run.finished()]
+        show(f"{len(runs) - len(waiting)} of {len(runs)} runs are finished already")
+        failures = {}
+        if waiting:
+            with (
+                _unedited(waiting),
+                _on_ray(ray_address) if ray_address else _local(jobs) as submit,
+            ):
+                failures = _train(waiting, submit, show)
+
+        rows, failed = [], []
+        for run in runs:
+            which = {"config": run.name, "seed": run.config.seed}
+            pair = {"pair": run.config.seed - configs[run.name].seed}
+            if run.folder not in failures:
+                try:
+                    rows += [which | pair | row for row in run.scores(scoring)]
+                except (InputError, OSError) as error:
+                    failures[run.folder] = f"cannot be scored: {error}"
+            if run.folder in failures:
+                failed.append(which | {"cause": failures[run.folder]})
+        report = {"version": FORMAT_VERSION, "kind": "simulated", "split": scoring.split}
+        report |= {"episodes": scoring.episodes, "against": against}
+        report |= {"results": summarise(rows, against), "failed": failed}
         write_keeping({out / "sweep.json": json.dumps(report, indent=2)})
     return report
 
 
-def _sweep(
-    runs: list[Run],
-    scoring: Scoring,
-    jobs: int | None,
-    ray_address: str | None,
-    show: Callable[[str], None],
-) -> dict[str, Any]:
-    waiting = [run for run in runs if not run.finished()]
-    show(f"{len(runs) - len(waiting)} of {len(runs)} runs are finished already")
-    for run in waiting:
-        run.folder.parent.mkdir(parents=True, exist_ok=True)
+def _train(runs: list[Run], submit: Submit, show: Callable[[str], None]) -> dict[Path, str]:
+    """Returns the cause of each failure, by the run's folder."""
+    started, failures = {submit(run): run for run in runs}, {}
+    for future in as_completed(started):
+        run, error = started.pop(future), future.exception()
+        outcome = Outcome({}, f"{type(error).__name__}: {error}") if error else future.result()
+        run.keep(outcome)
+        if outcome.failure:
+            failures[run.folder] = outcome.failure.strip().splitlines()[-1]
+        show(f"{run.folder}: {failures.get(run.folder, 'finished')}")
+    return failures
 
-    failures: dict[Path, str] = {}
-    if waiting:
-        with (
-            staged(run.job for run in waiting) as folder,
-            _on_ray(ray_address, folder) if ray_address else _local(jobs, folder) as submit,
-        ):
-            started = {submit(run.identity["config"]): run for run in waiting}
-            for future in as_completed(started):
-                run, error = started.pop(future), future.exception()
-                outcome = (
-                    Outcome({}, f"{type(error).__name__}: {error}") if error else future.result()
-                )
-                run.keep(outcome)
-                if outcome.failure:
-                    last = outcome.failure.strip().splitlines()[-1]
-                    failures[run.folder] = last.removeprefix("subtick: ")
-                show(f"{run.folder}: {failures.get(run.folder, 'finished')}")
 
-    rows, failed = [], []
-    for run in runs:
-        which = {"config": run.name, "seed": run.config.seed}
-        if run.folder not in failures:
-            try:
-                rows += [which | row for row in run.scores(scoring)]
-            except (InputError, OSError) as error:
-                failures[run.folder] = f"cannot be scored: {error}"
-        if run.folder in failures:
-            failed.append(which | {"cause": failures[run.folder]})
-    report = {"version": FORMAT_VERSION, "kind": "simulated", "split": scoring.split}
-    report |= {"episodes": scoring.episodes, "results": summarise(rows), "failed": failed}
-    return report
+@contextmanager
+def _unedited(runs: list[Run]) -> Iterator[None]:
+    """Runs from before and after an edit must not be scored as one."""
+    configs = {run.name: run.config for run in runs}.values()
+    before = digests(place for config in configs for place in imported_code(config))
+    before |= {place: digest for run in runs for place, digest in run.digests.items()}
+    yield
+    if edited := [place for place, _ in before.items() - digests(before).items()]:
+        raise InputError(
+            f"{', '.join(edited)} changed during the sweep, so nothing was scored; the runs are "
+            "kept, and the same command tells which of them no longer match"
+        )
 
 
 def _runs(name: str, config: Config, seeds: int, out: Path) -> Iterator[Run]:
     job = Job.gather(config)
-    digests = job.digests()
+    of_files = digests(job.files)
     for seed in range(config.seed, config.seed + seeds):
         seeded = config.model_copy(update={"seed": seed})
-        yield Run(name, seeded, job, digests, out / name / f"seed-{seed}")
+        yield Run(name, seeded, job, of_files, out / name / f"seed-{seed}")
 
 
 @contextmanager
-def _local(jobs: int | None, folder: str) -> Iterator[Submit]:
+def _local(jobs: int | None) -> Iterator[Submit]:
     jobs = (os.cpu_count() or 1) if jobs is None else jobs
     require_within("the number of jobs", jobs, 1, MAX_RUNS)
-    pool = ThreadPoolExecutor(jobs)  # each thread only waits for a process
-    try:
-        yield lambda config: pool.submit(execute, config, folder)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(jobs) as pool, lifeline() as line:  # each thread waits for a process
+        try:
+            yield lambda run: pool.submit(execute, run.config.model_dump(mode="json"), line)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 @contextmanager
-def _on_ray(address: str, folder: str) -> Iterator[Submit]:
+def _on_ray(address: str) -> Iterator[Submit]:
     try:
         import ray
+        from ray.exceptions import RuntimeEnvSetupError
     except ImportError as error:
         raise InputError("--ray needs Ray: pip install ray") from error
     try:
         ray.init(
             address,
-            runtime_env={"working_dir": folder},
+            runtime_env={"working_dir": ".", "excludes": _NOT_SHIPPED},
             log_to_driver=False,
             logging_level=logging.ERROR,
         )
     except (ConnectionError, ValueError) as error:
         raise InputError(f"cannot join a Ray cluster at {address}: {error}") from error
+    except RuntimeEnvSetupError as error:
+        raise InputError(f"cannot send this folder's code to the cluster: {error}") from error
     try:
-        remote = ray.remote(execute)
-        yield lambda config: remote.remote(config).future()
+        remote, sent = ray.remote(execute_on_ray), {}
+
+        def submit(run: Run) -> Future[Outcome]:
+            if run.name not in sent:
+                sent[run.name] = ray.put(run.job.contents())
+            return remote.remote(run.identity({})["config"], sent[run.name]).future()
+
+        yield submit
     finally:
         ray.shutdown()
 
