@@ -1,9 +1,13 @@
 """Logs that would mislead, and how each gives itself away."""
 
+from typing import NoReturn
+
 import numpy as np
+import pandas as pd
 
 from subtick.arm.links import JOINT_RANGE, WEIGHT_BEARING
 from subtick.arm.units import JOINT_NAMES
+from subtick.arrays import Mask
 from subtick.errors import InputError
 from subtick.logs.segments import Segment
 from subtick.logs.table import Table
@@ -16,7 +20,9 @@ _RANGE_MARGIN = 0.6  # rad beyond the vendor's range; calibrated arms exceed it 
 
 
 def check_goals(table: Table, same_unit: bool) -> None:
-    """Refuse goals that copy the readings, or that are not in the `same_unit` after all."""
+    """Refuse goals that are targets, copy the readings, or are not in the `same_unit` after all."""
+    if table.bridged:
+        refuse_bridged(table)
     if table.reading is None:
         raise InputError(
             f"{table.source} has goals but no JOINT.pos columns; record it on an arm, or name its "
@@ -44,15 +50,21 @@ def check_goals(table: Table, same_unit: bool) -> None:
             )
 
 
-def check_watermark(table: Table, grid: Grid) -> None:
+def refuse_bridged(table: Table) -> NoReturn:
+    raise InputError(
+        f"{table.source} was recorded through subtick's bridge, so its actions are not the "
+        "goals that the servos received. Use the plain log of that recording instead; the "
+        "plug-in printed its path"
+    )
+
+
+def watermarked_rows(table: Table, grid: Grid) -> Mask:
+    """The rows (n,) of those episodes whose readings bear the plug-in's mark."""
     assert table.reading is not None
     ticks = grid.ticks(table.reading)
-    if np.mean(np.abs(np.abs(ticks - np.rint(ticks)) / WATERMARK_TICKS - 1) < 0.25) > 0.7:
-        raise InputError(
-            f"{table.source} was recorded through subtick's bridge, so its actions are not the "
-            "goals that the servos received. Use the plain log of that recording instead; the "
-            "plug-in printed its path"
-        )
+    marked = np.abs(np.abs(ticks - np.rint(ticks)) / WATERMARK_TICKS - 1) < 0.25
+    share = pd.Series(marked.mean(axis=1)).groupby(table.episode_of_row).transform("mean")
+    return share.to_numpy() > 0.7
 
 
 def check_zeros(table: Table, grid: Grid, segments: list[Segment]) -> None:

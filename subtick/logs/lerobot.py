@@ -19,6 +19,7 @@ from subtick.logs.table import MAX_ROWS, Table, joint_columns, plain_name, read_
 
 INFO = Path("meta", "info.json")
 _VERSIONS = ("v2.", "v3.")
+_BRIDGED = "+subtick_"  # in `robot_type`, before the plug-in's mode
 _VECTORS = ("action", "observation.state")
 _COUNTERS = ("episode_index", "frame_index")
 
@@ -35,6 +36,7 @@ class _Features(BaseModel):
 class _Info(BaseModel):
     fps: float = Field(gt=0, allow_inf_nan=False)
     total_frames: int = 0
+    robot_type: str | None = None
     features: _Features
 
 
@@ -67,6 +69,7 @@ def read_dataset(root: Path, files: list[Path], side: str | None) -> Table:
         reading=reading[order],
         episode=episode[order, 0],
         from_lerobot=True,
+        bridged=_BRIDGED in (info.robot_type or ""),
         notes=[missing] if rows < info.total_frames else [],
     )
 

@@ -26,8 +26,9 @@ MAX_HEADER_LENGTH = 100_000
 
 _TIME_NAMES = ("time", "time_s", "timestamp", "t")
 _EPISODE_NAMES = ("episode", "episode_index")
+_REGISTERS = ("p_gain", "acceleration")
 _USED = re.compile(
-    f"_(goal|pos)$|^({'|'.join((*_TIME_NAMES, *_EPISODE_NAMES, VERSION_COLUMN, 'p_gain'))})$"
+    f"_(goal|pos)$|^({'|'.join((*_TIME_NAMES, *_EPISODE_NAMES, VERSION_COLUMN, *_REGISTERS))})$"
 )
 _EXPECTED = (
     "a log has the columns time, shoulder_pan.goal, shoulder_pan.pos and so on, or you name its "
@@ -57,7 +58,10 @@ def read_plain(path: Path, side: str | None, columns: Columns) -> Table:
         used += joint_columns(names, "_pos", side, path)
     episodes = [names.index(name) for name in _EPISODE_NAMES if name in names][:1]
     values = _numbers(cells.iloc[:, used + episodes], path)
-    gains = _parse(cells.iloc[:, names.index("p_gain")])[0] if "p_gain" in names else np.empty(0)
+    gains, accelerations = (
+        _distinct(cells.iloc[:, names.index(name)]) if name in names else frozenset()
+        for name in _REGISTERS
+    )
     return Table(
         path,
         time=values[:, 0] * columns.time_unit_s,
@@ -65,7 +69,8 @@ def read_plain(path: Path, side: str | None, columns: Columns) -> Table:
         reading=values[:, 1 + JOINTS : 1 + 2 * JOINTS] if has_readings else None,
         episode=values[:, -1] if episodes else None,
         unit="rad" if VERSION_COLUMN in names else None,
-        p_gains=frozenset(gains[np.isfinite(gains)].tolist()),
+        p_gains=gains,
+        goal_profile=accelerations != {0},
         notes=notes,
     )
 
@@ -141,6 +146,11 @@ def _numbers(cells: pd.DataFrame, path: Path) -> Floats:
     for index in np.flatnonzero(np.isnan(values).all(axis=0))[:1]:
         raise InputError(f"{path}: the column {cells.columns[index]} is empty; record it too")
     return values[rows]
+
+
+def _distinct(cells: pd.Series) -> frozenset[float]:
+    values = np.unique(_parse(cells)[0])
+    return frozenset(values[np.isfinite(values)].tolist())
 
 
 def _parse(cells: pd.Series) -> tuple[Floats, Floats]:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from subtick.arm.parameters import USUAL_P
 from subtick.arm.units import TICK
-from subtick.arrays import Floats
+from subtick.arrays import Floats, Mask
 from subtick.errors import InputError, look_up
 from subtick.logs.calibration import Calibration, load_calibration
-from subtick.logs.checks import check_goals, check_watermark, check_zeros
+from subtick.logs.checks import check_goals, check_zeros, refuse_bridged, watermarked_rows
 from subtick.logs.columns import Columns
 from subtick.logs.segments import MAX_GAP_S, MIN_SEGMENT_S, Segment, row_period, split, time_order
 from subtick.logs.sources import Episodes, Paths, read_tables, select_episodes
@@ -29,6 +29,7 @@ class Recording:
     segments: list[Segment]
     notes: list[str]  # what was inferred or left out, to be shown to the user
     p_gain: float = USUAL_P  # the servos' P register, where the logs state it
+    goal_profile: bool = True  # false where they state that the acceleration limit was off
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,12 +75,14 @@ def read_logs(
     tables = read_tables(paths, side, Columns.parse(columns), notes)
     for table in tables:
         check_goals(table, same_unit=goal_unit is None)
-    gains = {gain for table in tables for gain in table.p_gains}
+    gains = {gain: table.source for table in tables for gain in table.p_gains}
     if len(gains) > 1:
-        raise InputError(f"the logs were recorded with different P registers, {sorted(gains)}")
+        examples = " and ".join(f"{gain:g} in {source}" for gain, source in gains.items())
+        raise InputError(f"the logs have different P registers, {examples}; give those of one P")
     segments = _as_segments(tables, unit, calibration, episodes, notes, goal_unit)
     rounded = [replace(each, reading=np.rint(each.reading / TICK) * TICK) for each in segments]
-    return Recording(rounded, notes, *gains)
+    profile = any(table.goal_profile for table in tables)
+    return Recording(rounded, notes, next(iter(gains), USUAL_P), profile)
 
 
 def read_targets(
@@ -119,12 +122,13 @@ def _as_segments(
     segments = []
     for table, grid in zip(tables, grids, strict=True):
         table = table if episodes is None else select_episodes(table, episodes)
+        if not goals_only and (bridged := watermarked_rows(table, grid)).any():
+            table, grid = _without(bridged, table, grid)
         notes += table.notes
         if goals_only:
             goal = angle = grid.ticks(table.goal)
         else:
             assert table.reading is not None
-            check_watermark(table, grid)
             own = goal_unit and find_grid(table.goal, goal_unit, calibration, table.source)
             goal, angle = (own or grid).goal_ticks(table.goal), np.rint(grid.ticks(table.reading))
         found = list(_segments(table, goal, angle, notes))
@@ -136,6 +140,18 @@ def _as_segments(
             "give a longer log"
         )
     return segments
+
+
+def _without(bridged: Mask, table: Table, grid: Grid) -> tuple[Table, Grid]:
+    """The plain episodes, and the grid as they alone would give it."""
+    if bridged.all():
+        refuse_bridged(table)
+    count = len(np.unique(table.episode_of_row[bridged]))
+    plain = table.only(
+        ~bridged, f"{table.source}: left out {count} episodes recorded through subtick's bridge"
+    )
+    assert plain.reading is not None
+    return plain, grid.measured_on(plain.reading)
 
 
 def _grids(tables: list[Table], unit: str | None, calibration: Calibration | None) -> list[Grid]:
@@ -155,8 +171,7 @@ def _grids(tables: list[Table], unit: str | None, calibration: Calibration | Non
 
 
 def _segments(table: Table, goal: Floats, angle: Floats, notes: list[str]) -> Iterator[Segment]:
-    episode = np.zeros(len(goal)) if table.episode is None else table.episode
-    groups = pd.DataFrame({"episode": episode}).ffill().fillna(0).groupby("episode").indices
+    groups = pd.DataFrame({"episode": table.episode_of_row}).groupby("episode").indices
     orders = {number: rows[time_order(table.time[rows])] for number, rows in groups.items()}
     if len(goal) < 2:
         return

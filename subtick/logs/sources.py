@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,20 +87,13 @@ def select_episodes(table: Table, episodes: Episodes) -> Table:
     if table.episode is None:
         raise InputError(f"{table.source} has no episode numbers; leave out --episodes")
     wanted = _parse_episodes(episodes) if isinstance(episodes, str) else set(episodes)
-    rows = np.isin(table.episode, list(wanted))
+    rows = np.isin(table.episode_of_row, list(wanted))
     span = f"{np.nanmin(table.episode):g} to {np.nanmax(table.episode):g}"
     if not rows.any():
         raise InputError(f"{table.source} has none of these episodes; choose from {span}")
-    absent = len(wanted) - len(np.unique(table.episode[rows]))
+    absent = len(wanted) - len(np.unique(table.episode_of_row[rows]))
     note = f"{table.source}: {absent} of the episodes asked for are not among its {span}"
-    return replace(
-        table,
-        time=table.time[rows],
-        goal=table.goal[rows],
-        reading=None if table.reading is None else table.reading[rows],
-        episode=table.episode[rows],
-        notes=table.notes + [note] * (absent > 0),
-    )
+    return table.only(rows, note) if absent else table.only(rows)
 
 
 def _parse_episodes(text: str) -> set[int]:

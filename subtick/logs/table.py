@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from subtick.arm.units import JOINT_NAMES
-from subtick.arrays import Floats
+from subtick.arrays import Floats, Mask
 from subtick.errors import InputError, require_within
 
 MAX_ROWS = 5_000_000  # in all logs of one call: 46 hours at 30 Hz
@@ -30,8 +32,27 @@ class Table:
     episode: Floats | None = None  # (n,)
     unit: str | None = None  # where the file states it
     from_lerobot: bool = False
+    bridged: bool = False  # whether its metadata says that it was recorded through the plug-in
     p_gains: frozenset[float] = frozenset()  # the values in a column of that name
+    goal_profile: bool = True  # false where a column `acceleration` holds only zeros
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def episode_of_row(self) -> Floats:
+        """(n,), where an empty cell continues the episode above it."""
+        if self.episode is None:
+            return np.zeros(len(self.time))
+        return pd.Series(self.episode).ffill().fillna(0).to_numpy()
+
+    def only(self, rows: Mask, *notes: str) -> "Table":
+        return replace(
+            self,
+            time=self.time[rows],
+            goal=self.goal[rows],
+            reading=None if self.reading is None else self.reading[rows],
+            episode=self.episode_of_row[rows],
+            notes=[*self.notes, *notes],
+        )
 
 
 def plain_name(name: object) -> str:

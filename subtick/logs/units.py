@@ -39,6 +39,9 @@ class Grid:
     def ticks(self, values: Floats) -> Floats:
         return self.sign * (values * self.scale + self.shift)
 
+    def measured_on(self, values: Floats) -> "Grid":
+        return _measured(self, _levels(values))
+
     def goal_ticks(self, goal: Floats) -> Floats:
         """The whole ticks that reached the servos."""
         counts = self.sign * self.ticks(np.clip(goal, -100, 100) if self.unit == "norm" else goal)
@@ -61,7 +64,7 @@ def find_grid(
     values: Floats, unit: str | None, calibration: Calibration | None, source: object
 ) -> Grid:
     """The grid that `values` (n, 5) lie on; `unit`, if given, is checked against it."""
-    levels = [np.unique(joint[np.isfinite(joint)]) for joint in values.T]
+    levels = _levels(values)
     candidates = [_aligned(grid, levels) for grid in _FIXED] + _normalised(levels)
     measured = sorted((_measured(grid, levels) for grid in candidates), key=attrgetter("misfit"))
     fitting = [grid for grid in measured if grid.misfit < math.inf]
@@ -92,6 +95,11 @@ def find_grid(
     if unit == "deg" and calibration:
         return replace(grid, sign=calibration.sign.astype(float))
     return _zeroed(grid, levels, calibration) if unit == "ticks" else grid
+
+
+def _levels(values: Floats) -> list[Floats]:
+    """Each joint's distinct values."""
+    return [np.unique(joint[np.isfinite(joint)]) for joint in values.T]
 
 
 def _doubt(levels: list[Floats], fitting: list[Grid]) -> str | None:

@@ -3,10 +3,10 @@ import resource
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from subtick.arm.units import TICK, to_ticks
+from subtick.arm.units import JOINT_NAMES, TICK, to_ticks
 from subtick.errors import InputError
 from subtick.logs import LogWriter, read_logs, read_targets, write_goals
 
@@ -177,3 +177,59 @@ def test_other_peoples_columns_and_units_give_the_same_log(tmp_path, motion):
     (segment,) = read_logs(tmp_path, **mapping, unit="deg", goal_unit="rad").segments
     assert np.abs(np.array([segment.goal, segment.reading]) / TICK - motion).max() < 1
     assert segment.dt == pytest.approx(1 / 30)
+
+
+def labelled(motion, labels, goal_order, reading_order):
+    """A log whose joints and gripper have these `labels`, with its columns in these orders."""
+    goal, reading = (np.column_stack([each, each[:, 0] // 2]) for each in motion)
+    columns = {f"cmd_{labels[j]}": goal[:, j] for j in goal_order}
+    columns |= {f"enc_{labels[j]}": reading[:, j] for j in reading_order}
+    return pd.DataFrame({"time": np.arange(len(goal)) / 30} | columns)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    ["123456", "012345", "abcdef", range(8, 14), [*"12345", "gripper"], [*JOINT_NAMES, "jaw"]],
+)
+@given(goal_order=st.permutations(range(6)), reading_order=st.permutations(range(5)))
+@settings(max_examples=5)
+def test_numbered_columns_may_come_in_any_order(
+    tmp_path_factory, motion, labels, goal_order, reading_order
+):
+    file = tmp_path_factory.mktemp("log") / "log.csv"
+    labelled(motion, labels, goal_order, reading_order).to_csv(file)
+    (segment,) = read_logs(file, columns="goal=cmd_*,reading=enc_*").segments
+    assert np.array_equal(to_ticks([segment.goal, segment.reading]), motion)
+
+
+WORDS = "base", "shoulder", "elbow", "wrist", "roll", "jaw"
+
+
+@pytest.mark.parametrize(
+    ("labels", "goal_order", "reading_order"),
+    [
+        (WORDS, [0, 2, 4, 1, 3], [0, 2, 4, 1, 3]),  # by the alphabet
+        (WORDS, [0, 1, 2, 3, 4], [0, 3, 2, 1, 4]),
+        ("123456", [0, 1, 3, 4, 5], [0, 1, 3, 4, 5]),
+    ],
+)
+def test_columns_in_a_doubtful_order_are_refused(
+    tmp_path, motion, labels, goal_order, reading_order
+):
+    file, mapping = tmp_path / "log.csv", "goal=cmd_*,reading=enc_*"
+    labelled(motion, labels, range(6), range(6)).to_csv(file)
+    assert np.array_equal(to_ticks(read_logs(file, columns=mapping).segments[0].goal), motion[0])
+    labelled(motion, labels, goal_order, reading_order).to_csv(file)
+    with pytest.raises(InputError, match="cannot tell the joint"):
+        read_logs(file, columns=mapping)
+
+
+def test_a_log_states_its_registers_and_may_hold_load_and_temperature(read, motion, as_frame):
+    more = {"elbow_flex.load": -120, "elbow_flex.temperature": None}
+    stiff = read(as_frame(*motion).assign(p_gain=32, acceleration=0, **more))
+    plain = read(as_frame(*motion).assign(acceleration=254))
+    assert [(each.p_gain, each.goal_profile) for each in (stiff, plain)] == [
+        (32, False),
+        (16, True),
+    ]
+    assert np.array_equal(stiff.segments[0].reading, plain.segments[0].reading)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from subtick.arm.units import JOINT_NAMES, TICK, to_ticks
 from subtick.errors import InputError
 from subtick.logs import Calibration, load_calibration, read_logs, read_targets
+from subtick.logs.checks import WATERMARK_TICKS
 
 LOW, HIGH = np.array([798, 842, 859, 872, 0]), np.array([3477, 3219, 3065, 3233, 4095])
 MID, ZERO = (LOW + HIGH) / 2, (LOW + HIGH) // 2
@@ -185,3 +186,31 @@ def test_a_copied_state_is_named_before_its_unit_is_asked_for(dataset):
     state = np.random.default_rng(0).normal(0, 9, (240, 5))
     with pytest.raises(InputError, match="copy"):
         read_logs(dataset(state, state))
+
+
+@pytest.mark.parametrize("convert", [degrees, norm])
+@pytest.mark.parametrize("bridged", [[0], [0, 2]])
+def test_marked_episodes_are_left_out_and_the_others_read_as_ever(
+    dataset, motion, convert, bridged
+):
+    marked = np.isin(np.arange(240) // 80, bridged)
+    goal, reading = motion[0] + 0.995, motion[1] + WATERMARK_TICKS * marked[:, None]
+    root = dataset(convert(goal + ZERO), convert(reading + ZERO))
+    recording = read_logs(root)
+    assert np.array_equal(ticks_of(recording), np.array(motion)[:, ~marked])
+    assert f"left out {len(bridged)} episodes" in recording.notes[-1]
+    assert len(read_targets(root).paths) == 3
+
+
+@pytest.mark.parametrize("command", [["fit"], ["replay", "--constants", "lerobot"]])
+def test_a_dataset_that_names_a_mode_has_targets_and_no_goals(
+    cli, dataset, motion, command, monkeypatch
+):
+    root = dataset(*(degrees(each + ZERO) for each in motion))
+    monkeypatch.chdir(root.parent)
+    info = json.loads((root / "meta/info.json").read_text())
+    info["robot_type"] = "so_follower+subtick_target"
+    (root / "meta/info.json").write_text(json.dumps(info))
+    status, _, message = cli(*command, root)
+    assert (status, "recorded through subtick's bridge" in message) == (2, True)
+    assert len(read_targets(root).paths) == 3

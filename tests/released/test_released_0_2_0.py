@@ -87,7 +87,7 @@ def test_a_log_reads_the_same():
 def test_a_dataset_tells_its_bridged_episodes():
     """Episodes 1, 2 and 4 hold the plug-in's readings of a simulated arm; 0 and 3 are plain."""
     assert len(read_targets("dataset").paths) == 5
-    assert len(read_logs("dataset", episodes="0,3").segments) == 2
+    assert [each.name for each in read_logs("dataset").segments] == ["dataset #0", "dataset #3"]
     with pytest.raises(InputError, match="recorded through"):
         read_logs("dataset", episodes="1,2,4")
 
