@@ -14,7 +14,8 @@
     eval/           rollouts, scores, plots and the report
     sysid/          from logs to constants: excitation, free run, fit, replay
     train/          closed-loop training, tuning, reinforcement learning, sweeps
-    hardware/       the bridge to LeRobot, its safety rules, and a simulated follower
+    hardware/       the bridge to LeRobot, its servo loop and envelope, and a simulated follower
+    desk/           what owners do to an arm, through that bridge and beside plain LeRobot
     study/          the experiments of the series that inspired subtick
     cli/            the commands
 

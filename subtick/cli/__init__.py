@@ -9,6 +9,7 @@ import sys
 import typer
 
 from subtick.cli.bench import bench
+from subtick.cli.desk import desk
 from subtick.cli.excite import excite
 from subtick.cli.export import export
 from subtick.cli.fit import fit
@@ -35,6 +36,7 @@ app.command()(export)
 app.command()(study)
 app.command()(fit)
 app.command()(replay)
+app.command()(desk)
 app.command()(excite)
 app.command()(run)
 app.command()(trial)

@@ -26,6 +26,10 @@ RobotId = Annotated[
 Release = Annotated[
     bool, _option(_REAL, "Take the torque off once the arm is back where it began.", "--release")
 ]
+Servos = Annotated[
+    str,
+    typer.Option(metavar="KIND", help="stock, or stiff: P = 32 and no goal profile, until exit."),
+]
 Sim = Annotated[bool, _option(_SIM, "Rehearse without hardware.", "--sim")]
 SimArm = Annotated[
     str | None,
@@ -64,7 +68,7 @@ def perform(session: "Session", log: "Path", release: bool) -> bool:
 
     for joint in session.clipped:
         print(f"{joint}: the path is cut to the calibrated range", file=sys.stderr)
-    print(f"Driving {session.bridge.robot}. Ctrl-C stops it and holds it.", file=sys.stderr)
+    print(f"Driving {session.robot}. Ctrl-C stops it and holds it.", file=sys.stderr)
     try:
         session.run(log, release)
     except Stopped as cause:

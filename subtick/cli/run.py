@@ -25,7 +25,7 @@ def run(
         str,
         typer.Option(
             metavar="NAME|LOG",
-            help="multisine, reach, policy, hand, hold, excitation, or a log to repeat.",
+            help="multisine, reach, policy, hand, hold, drawing, excitation, or a log to repeat.",
         ),
     ] = "multisine",
     duration: Annotated[float, typer.Option(metavar="S", help="Of a built-in path.")] = 20,
@@ -35,6 +35,7 @@ def run(
     ] = None,
     settings: Settings = None,
     json: Json = False,
+    servos: arm.Servos = "stock",
     seed: arm.Seed = 0,
     port: arm.Port = None,
     robot_id: arm.RobotId = None,
@@ -44,8 +45,9 @@ def run(
     sim_suite: arm.SimSuite = None,
     sim_faults: arm.SimFaults = "",
     max_step: Annotated[float | None, _limit("RAD", "From goal to goal; 0.25.")] = None,
-    max_push: Annotated[float | None, _limit("RAD", "Against a blocked joint; 0.15.")] = None,
+    max_push: Annotated[float | None, _limit("RAD", "To overcome friction; 0.15.")] = None,
     max_speed: Annotated[float | None, _limit("RAD/S", "Of the target; 6.")] = None,
+    payload: Annotated[float | None, _limit("KG", "That the arm makes up for; 0.2.")] = None,
     side: Side = None,
     unit: Unit = None,
     calibration: CalibrationFile = None,
@@ -64,7 +66,7 @@ def run(
 
     out = out or Path(time.strftime("run-%Y%m%d-%H%M%S.csv"))
     require_new_csv(out)
-    given = {"max_step": max_step, "max_push": max_push, "max_speed": max_speed}
+    given = {"max_step": max_step, "max_push": max_push, "max_speed": max_speed, "payload": payload}
     limits = Limits(**{name: value for name, value in given.items() if value is not None})
     order = comparison.mirrored(names(controllers))
     check_settings(order, settings or ())
@@ -78,7 +80,7 @@ def run(
         constants, rate, seed, sim_arm, sim_suite, sim_faults
     )
     with Console(stderr=True).status("Preparing the controllers"):
-        session = Session(robot, paths, order, constants, rate, limits, settings or ())
+        session = Session(robot, paths, order, constants, rate, limits, settings or (), servos)
     finished = arm.perform(session, out, release)
 
     summary, shakers = comparison.summarise(session.legs), comparison.shakers(session.legs)

@@ -16,6 +16,7 @@ def trial(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("trial"),
     rate: Rate = 30,
     duration: Annotated[float, typer.Option(metavar="S", help="Of the recording.")] = 120,
+    servos: arm.Servos = "stock",
     seed: arm.Seed = 0,
     port: arm.Port = None,
     robot_id: arm.RobotId = None,
@@ -33,7 +34,7 @@ def trial(
         "lerobot", rate, seed, None, None, ""
     )
     try:
-        report = run_trial(robot, out, rate, duration, lambda news: print_notes([news]))
+        report = run_trial(robot, out, rate, duration, lambda news: print_notes([news]), servos)
     except Stopped as cause:
         print_notes([f"subtick: stopped: {cause}. The torque is still on. The logs are in {out}"])
         sys.exit(1)

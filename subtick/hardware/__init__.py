@@ -1,13 +1,16 @@
-"""Driving a real arm: the LeRobot bridge, its safety limits, and the motions to play.
+"""Driving a real arm: the LeRobot bridge, its servo loop, and the motions to play.
 
-An action goes from the `Bridge` to its tracker, and there through the target's limits, the
-reference arm, the controller, the contact rule and the goal's limits. The bridge then sends the
-goal to LeRobot's robot, or to a `SimulatedFollower`.
+    send_action ─► timeline ─► reference ─► controller ─► envelope ─► bus
+    get_observation ◄─ latest reading ◄─────────────────────────────────┘
+
+The caller has the `Bridge`, at any pace. The rest is the servo loop, which keeps its own rate.
 """
 
-from subtick.hardware.bridge import Bridge, Step
+from subtick.hardware.bridge import Bridge
 from subtick.hardware.events import Event
 from subtick.hardware.limits import Limits
-from subtick.hardware.simulated import SimulatedArm, SimulatedFollower
+from subtick.hardware.loop import Step
+from subtick.hardware.simulated import SimulatedFollower
+from subtick.hardware.simulated_arm import SimulatedArm
 
 __all__ = ["Bridge", "Event", "Limits", "SimulatedArm", "SimulatedFollower", "Step"]

@@ -32,7 +32,7 @@ def shakers(legs: Sequence[Leg]) -> list[str]:
 def summarise(legs: Sequence[Leg]) -> dict[str, list[dict[str, Any]]]:
     """The scores of each finished leg, and of each controller over its legs.
 
-    A controller that shook the arm was taken off, so it has no score.
+    A controller that shook the arm had its corrections turned down, so it has no score.
     """
     legs = [leg for leg in legs if leg.done and leg.name not in shakers(legs)]
     names = dict.fromkeys(leg.name for leg in legs)
@@ -57,7 +57,7 @@ def _score(legs: Sequence[Leg]) -> dict[str, Any]:
         "steps": len(events),
         "events": {each.value: events.count(each) for each in Event if each and each in events},
         "joint_rms_mrad": _by_joint(joint_rms([error]) / MRAD),
-        "push_bounded_share": _by_joint(np.vstack([leg.pushing for leg in legs]).mean(axis=0)),
+        "push_bounded_share": _by_joint(np.vstack([leg.held for leg in legs]).mean(axis=0)),
     }
 
 
@@ -86,7 +86,7 @@ def as_table(summary: dict[str, list[dict[str, Any]]], source: str) -> Table:
 def remarks(summary: dict[str, list[dict[str, Any]]]) -> list[str]:
     """What a reader of the table should know before trusting it."""
     return [
-        f"{result['controller']}: {joint} met the bound on its push in {share:.0%} of the steps; "
+        f"{result['controller']}: {joint} met the envelope in {share:.0%} of the steps; "
         "it was blocked or overloaded, or the path is too fast"
         for result in summary["results"]
         for joint, share in result["push_bounded_share"].items()

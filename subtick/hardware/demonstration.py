@@ -1,19 +1,60 @@
 """The motion that a plain, unloaded arm would make under some actions.
 
-A policy that was trained on plain recordings has learnt the follower's lag and sag. Tracking this
-motion, and not the actions themselves, makes it behave alike on any arm and under any payload.
+A policy that was trained on plain recordings has learnt the follower's lag and sag. Making this
+motion, and not the one that the actions spell out, lets it behave alike under any payload.
 """
 
 import numpy as np
 
 from subtick.arm.plant import Plant
-from subtick.arm.units import TICK
+from subtick.arm.servo import clip
+from subtick.arm.units import JOINTS, TICK
 from subtick.arrays import Floats, Records
 from subtick.control.reference import Reference
+from subtick.hardware.load import FRICTION_MARGIN, push
+from subtick.jit import kernel
+
+
+class UnloadedArm:
+    """This very arm with an empty gripper. It needs the plain goals, and what a payload adds.
+
+    A payload adds its weight, and the friction that this weight causes. As the plain goal turns
+    round, friction turns round with it, in proportion, until the joint slides again.
+    """
+
+    def __init__(self, plain: Floats) -> None:
+        self._plain, self._friction = plain.copy(), np.zeros(JOINTS)
+
+    def follow(
+        self, plain: Floats, angle: Floats, joints: Records, payload: float
+    ) -> tuple[Floats, Floats]:
+        """The goal, and the nearest place to `angle` where the unloaded arm can rest; in rad."""
+        goal, rest = np.empty((2, JOINTS))
+        _carry(self._plain, self._friction, plain, angle, joints, payload, goal, rest)
+        return goal, rest
+
+
+@kernel
+def _carry(
+    before: Floats,
+    friction: Floats,
+    plain: Floats,
+    angle: Floats,
+    joints: Records,
+    payload: float,
+    goal: Floats,
+    rest: Floats,
+) -> None:
+    for j, joint in enumerate(joints):
+        band = max((push(joint, 0.0, 1.0) - push(joint, 0.0, -1.0)) / 2, TICK)
+        friction[j], before[j] = clip(friction[j] + (plain[j] - before[j]) / band, 1.0), plain[j]
+        goal[j] = plain[j] + push(joint, payload, friction[j]) - push(joint, 0.0, friction[j])
+        down, up = push(joint, 0.0, -FRICTION_MARGIN), push(joint, 0.0, FRICTION_MARGIN)
+        rest[j] = min(max(angle[j], plain[j] - up), plain[j] - down)
 
 
 class ReferenceArm:
-    """A simulated arm with the `SERVO` records `constants`, which gets the actions as goals."""
+    """Another arm, with the `SERVO` records `constants`, that gets the actions as its goals."""
 
     def __init__(self, constants: Records, rows: int, dt: float) -> None:
         self._constants, self._rows = constants[None], rows

@@ -64,7 +64,7 @@ class Follower:
                 f"{robot} has no calibration; give one SO-100 or SO-101 follower, with the id "
                 "that you gave lerobot-calibrate"
             )
-        self._changes = look_up(SERVOS, servos, "kind of servos")
+        self.servos, self._changes = servos, look_up(SERVOS, servos, "kind of servos")
         if self._changes and not (hasattr(robot, "bus") or hasattr(robot, "write_register")):
             raise InputError(f"{robot} has no registers to write, so its servos cannot be {servos}")
         if getattr(robot.config, "position_i_coefficient", 0):

@@ -1,6 +1,6 @@
-"""What the arm carries, and how hard a joint must push to move it.
+"""The weight on each joint, and the push that bears and moves it.
 
-A push is the gap in rad from the reading to the goal, and a `way` is −1 or 1.
+A push is the gap in rad from the reading to the goal.
 """
 
 from typing import Any
@@ -9,16 +9,12 @@ import numpy as np
 
 from subtick.arm.dynamics import cos_and_sin, holding_torques
 from subtick.arm.parameters import dead_band, duty_torque, stiffness
-from subtick.arm.servo import beyond, clip
+from subtick.arm.push import push_for
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Records
 from subtick.jit import inline, kernel
 
-HEAVIEST = 0.8  # kg, more than the arm can hold at full reach
-UNSURE = 0.06  # kg of payload, that errors in the constants can feign
-_WEIGHING_S = 0.25
-_WEIGHING_SPEED = 0.7  # rad/s; a faster joint's push says more of its lag than of its load
-_MARGIN = 1.5  # by which the friction of the arm at hand may exceed that of its constants
+FRICTION_MARGIN = 1.5  # by which an arm's friction may exceed that of its constants
 
 LoadedJoint = Any
 _LOADED_JOINT = np.dtype(
@@ -33,55 +29,19 @@ _LOADED_JOINT = np.dtype(
 )
 
 
-class Load:
-    """The weight on each joint, with a payload that is learnt while the arm moves."""
-
-    def __init__(self, constants: Records) -> None:
-        self.joints = joints = np.zeros(JOINTS, _LOADED_JOINT)
-        joints[["zero", "dry", "stiction"]] = constants[["zero", "dry", "stiction"]]
-        joints["stiffness"], joints["dead_band"] = stiffness(constants), dead_band(constants)
-        joints["kick"] = duty_torque(constants["kp"], constants["startup_force"])
-        joints["per_motor"] = constants["load_share"] * constants["motor_share"]
-        joints["per_weight"] = constants["load_share"] - joints["per_motor"]
-        self.payload = 0.0  # kg
-        self.move_to(np.zeros(JOINTS))
-
-    def move_to(self, angle: Floats) -> None:
-        _move_to(self.joints, angle)
-
-    def sag(self, payload: float | None = None) -> Floats:
-        """The push (5,) that bears the weight, with this payload in kg or that we are sure of."""
-        sure = min(self.payload, 2 * max(self.payload - UNSURE, 0.0))
-        return _sags(self.joints, float(sure if payload is None else payload))
-
-    def weigh(self, push: Floats, speed: Floats, dt: float) -> None:
-        """Learn the payload from the `push` (5,) that keeps the slowly moving joints going."""
-        change = _unexplained_kg(self.joints, self.payload, push, speed)
-        self.payload = min(max(self.payload + change * dt / _WEIGHING_S, 0.0), HEAVIEST)
-
-
-@inline
-def _push(joint: LoadedJoint, torque: float) -> float:
-    push = beyond(torque, joint.kick) / joint.stiffness
-    return push + clip(push, joint.dead_band)
-
-
-@inline
-def sag(joint: LoadedJoint, payload: float) -> float:
-    return _push(joint, joint.bare + joint.per_kg * payload)
-
-
-@inline
-def breakaway(joint: LoadedJoint, way: float, payload: float) -> float:
-    """The most push in this `way` that it can take to break a joint free."""
-    weight, sticking = joint.bare + joint.per_kg * payload, 1 + joint.stiction
-    torque = way * weight + _MARGIN * sticking * (joint.dry + joint.per_weight * abs(weight))
-    # Friction also grows with the motor's own torque.
-    return _push(joint, torque / max(1 - np.sign(torque) * joint.per_motor * sticking, 0.3))
+def loaded_joints(constants: Records) -> Records:
+    """The five joints of an arm with these `SERVO` records, for `move_to` to pose."""
+    joints = np.zeros(JOINTS, _LOADED_JOINT)
+    joints[["zero", "dry", "stiction"]] = constants[["zero", "dry", "stiction"]]
+    joints["stiffness"], joints["dead_band"] = stiffness(constants), dead_band(constants)
+    joints["kick"] = duty_torque(constants["kp"], constants["startup_force"])
+    joints["per_motor"] = constants["load_share"] * constants["motor_share"]
+    joints["per_weight"] = constants["load_share"] - joints["per_motor"]
+    return joints
 
 
 @kernel
-def _move_to(joints: Records, angle: Floats) -> None:
+def move_to(joints: Records, angle: Floats) -> None:
     pose = np.empty(JOINTS)
     for j in range(JOINTS):
         pose[j] = angle[j] + joints[j].zero
@@ -91,24 +51,25 @@ def _move_to(joints: Records, angle: Floats) -> None:
         joints[j].bare, joints[j].per_kg = bare[j], laden[j] - bare[j]
 
 
-@kernel
-def _sags(joints: Records, payload: float) -> Floats:
-    sags = np.empty(JOINTS)
-    for j in range(JOINTS):
-        sags[j] = sag(joints[j], payload)
-    return sags
+@inline
+def push(joint: LoadedJoint, payload: float, friction: float) -> float:
+    """The push that bears `payload` kg against this many times the sliding friction.
+
+    `friction` has the sign of the way to move.
+    """
+    weight = joint.bare + joint.per_kg * payload
+    torque = weight + friction * (joint.dry + joint.per_weight * abs(weight))
+    # Friction also grows with the motor's own torque, though never so fast that it locks.
+    torque /= max(1 - np.sign(torque) * friction * joint.per_motor, 0.3)
+    # The dead band is crossed gradually, so that the push does not jump with the torque's sign.
+    gap = push_for(torque, joint.stiffness, joint.kick, joint.dead_band)
+    return gap * min(abs(torque) / (joint.kick + 1e-9), 1.0)
 
 
 @kernel
-def _unexplained_kg(joints: Records, payload: float, push: Floats, speed: Floats) -> float:
-    """By least squares, shrunk where the payload has little leverage."""
-    along, leverage = 0.0, 2.0
+def sag(joints: Records, payload: float) -> Floats:
+    """The push (5,) that bears the arm and `payload` kg."""
+    each = np.empty(JOINTS)
     for j in range(JOINTS):
-        if 0 < abs(speed[j]) < _WEIGHING_SPEED:
-            joint, driving = joints[j], beyond(push[j], joints[j].dead_band)
-            motor = driving * joint.stiffness + joint.kick * np.sign(driving)
-            weight = joint.bare + joint.per_kg * payload
-            friction = joint.dry + joint.per_motor * abs(motor) + joint.per_weight * abs(weight)
-            along += (motor - np.sign(speed[j]) * friction - weight) * joint.per_kg
-            leverage += joint.per_kg**2
-    return along / leverage
+        each[j] = push(joints[j], payload, 0.0)
+    return each

@@ -1,31 +1,44 @@
-"""A controller inside the limits, which copes with contacts, late steps, lost readings and NaNs."""
+"""From the timeline and a reading to the next goal: reference, controller and envelope."""
+
+from enum import Enum, auto
 
 import numpy as np
 
-from subtick.arm.timing import preview_rows
+from subtick.arm.timing import HORIZON_S, preview_rows
 from subtick.arm.units import GOAL_REACH, JOINTS, TICK, TICKS_PER_TURN, to_ticks
-from subtick.arrays import Floats, Mask, Records, Ticks
+from subtick.arrays import Floats, Records, Ticks
 from subtick.control.controller import Controller
-from subtick.control.guard import ReadingGuard
 from subtick.errors import InputError
-from subtick.hardware.contacts import Contacts
-from subtick.hardware.demonstration import ReferenceArm
-from subtick.hardware.events import Event, gravest
-from subtick.hardware.limits import GoalLimiter, Limits, TargetLimiter, usable_range
-from subtick.hardware.load import HEAVIEST, Load
-from subtick.hardware.shaking import ShakeDetector
+from subtick.hardware.demonstration import ReferenceArm, UnloadedArm
+from subtick.hardware.envelope import LEAD_S, Arm, Envelope
+from subtick.hardware.events import Event
+from subtick.hardware.limits import JUMP, Limits, Seam, TargetLimiter, usable_range
+from subtick.hardware.load import loaded_joints, move_to, sag
+from subtick.hardware.scale import Scale
+from subtick.hardware.sight import Sight
+from subtick.hardware.timeline import Timeline
 
-MAX_BLIND_S = 0.1  # without a reading, after which the last goal stands
-_SETTLED_S = 0.25  # after which an arm left alone has stopped, so more prediction adds nothing
-_RESTART_S = 1.0  # after a longer pause, the target is approached gently again
-_ASTRAY = 0.15  # rad that the arm may move in a pause, with the controller still on its track
+MAX_BLIND_S = 0.1  # for which a controller may act on its predictions
+_RESTART_S = 3.0  # after a longer pause, the next action is approached slowly
 _STANDING = 0.1  # rad/s
 
 
-class Tracker:
-    """Chooses the goals of one arm. It does no input or output, and keeps no time of its own.
+class Mode(Enum):
+    WAITING = auto()  # for the first action; nothing is sent
+    STARTING = auto()  # an action has come, and the next reading starts the controller
+    FOLLOWING = auto()
+    STOPPED = auto()  # one goal stands, until the next action
 
-    With the constants of a `demonstrator`, it follows the motion that such an arm would make.
+
+class Tracker:
+    """Chooses the goals of one arm. It does no input or output.
+
+    With `demonstration`, the arm moves as a plain one with the `reference` constants would, and
+    without those, as it would itself with an empty gripper.
+
+    Attributes:
+        goal: (5,) ticks that the servos have. Whoever sends a goal keeps this up to date.
+        overloaded: (5,), which servos say so. The same.
     """
 
     def __init__(
@@ -33,163 +46,160 @@ class Tracker:
         controller: Controller,
         limits: Limits,
         tick_range: Ticks,
-        demonstrator: Records | None = None,
+        demonstration: bool = False,
+        reference: Records | None = None,
+        action_rate_hz: float | None = None,
     ) -> None:
-        self._limits, self._demonstrator = limits, demonstrator
-        self._range = usable_range(tick_range)
-        self.targets = TargetLimiter(limits, self._range)
-        self.load = Load(controller.constants.reshape(JOINTS))
-        self.angle: Floats = np.zeros(JOINTS)
-        self.shook = False  # once true, the goal is the target itself
+        self._limits, self._range = limits, usable_range(tick_range)
+        self._demonstration, self._reference = demonstration, reference
+        self.dt, self.targets = controller.dt, TargetLimiter(limits, self._range)
+        self.timeline, self.mode = Timeline(self.dt, action_rate_hz), Mode.WAITING
+        self.overloaded = np.zeros(JOINTS, bool)
+        constants = controller.constants.reshape(JOINTS)
+        self._joints = loaded_joints(constants)
+        self._scale = Scale(constants, tick_range * TICK, self.dt)
+        self._rows = preview_rows(self.dt, constants["dead_time"].max())
+        self._lead = 1 + round(LEAD_S / self.dt)  # rows
         self.use(controller)
-        self.start(np.zeros(JOINTS, np.int64))
-        self.step(np.zeros(JOINTS, np.int64), np.zeros((1, JOINTS)))  # compiles our own kernels
-        self.overloaded(np.zeros(JOINTS, bool))
-        self.contacts.watch((self.angle, self._speed), self.angle, self.angle, self.load, self.dt)
-
-    def use(self, controller: Controller) -> None:
-        """Hand the arm to `controller`, which may have another rate than the last."""
-        self.controller, self.dt, self._fresh = controller, controller.dt, True
-        constants, payload = controller.constants.reshape(JOINTS), self.load.payload
-        self.rows = preview_rows(self.dt, constants["dead_time"].max())
-        self.goals, self.load = GoalLimiter(self._limits, self._range, constants), Load(constants)
-        self.load.payload = payload
-        self.load.move_to(self.angle)
-        self._reference_arm = self._demonstrator is not None and ReferenceArm(
-            self._demonstrator, self.rows, self.dt
-        )
-        self._detector = ShakeDetector(self.angle, self.dt)
-        self._guard = ReadingGuard(1, self.dt)
-        self._guard.screen(self.angle[None] / TICK, np.ones(1, bool))
 
     def start(self, reading: Ticks, goal: Ticks | None = None) -> None:
         """Take over an arm that rests at `reading`, under `goal` if that is known."""
-        self.angle, self._speed = reading * TICK, np.zeros(JOINTS)
-        self._guard.screen(1.0 * reading[None], np.ones(1, bool))
-        self.load.move_to(self.angle)
-        self.contacts, self._action = Contacts(self.angle), self.angle
-        self.goal = reading if goal is None else goal  # the caller keeps this up to date
-        self.goal = to_ticks(self._holding())
-        self._held: Floats | None = None
-        self._unread = self._unstepped = 0  # periods since the last reading, and the last goal
-        self._fresh = self._lost = True
+        self.sight, self._seam = Sight(reading, self.dt), Seam()
+        move_to(self._joints, self.sight.angle)
+        self.goal = to_ticks(self.sight.angle + sag(self._joints, 0.0))
+        if goal is not None:  # a limp servo's goal may lie anywhere
+            self.goal = np.where(np.abs(goal - reading) < GOAL_REACH, goal, self.goal)
+        self._scale.start(self.sight.angle, self.goal * TICK)
+        self.envelope = Envelope(self._limits, self.sight.angle)
+        self.targets.start(self.sight.angle)
+        self.mode, self._cause, self._missed = Mode.WAITING, Event.NONE, 0
 
-    def step(
-        self, reading: Ticks | None, target: Floats | None, periods: int = 1
-    ) -> tuple[Ticks | None, Event]:
-        """The goal to send, if any, `periods` after the last call. No `target` means hold."""
-        before = self.angle
+    def use(self, controller: Controller) -> None:
+        """Hand the arm to another controller with the same constants and rate."""
+        self.controller, self._fresh = controller, True
+
+    def send(self, time: float, rows: Floats) -> None:
+        """Take an action or a chunk (n, 5) in rad, sent at `time`."""
+        if self.mode is not Mode.FOLLOWING:
+            self.mode = Mode.STARTING
+        elif self.timeline.overdue(time) > _RESTART_S:
+            self.targets.start(self.targets.now)
+        self.timeline.add(time, self._seam.keep_side(rows))
+        self._cause = Event.NONE
+
+    def hold(self, time: float) -> None:
+        """Let the target rest where it is, until the next action."""
+        if self.mode is Mode.FOLLOWING:
+            self.timeline.rest(time, self.targets.now)
+            self._cause = Event.HOLD
+        elif self.mode is Mode.STARTING:
+            self.stop(0.0)
+
+    def stop(self, age: float, cause: Event = Event.HOLD) -> None:
+        """Find a goal that keeps the arm where it is, `age` s after the last reading."""
+        if self.mode in (Mode.STARTING, Mode.FOLLOWING):
+            angle, speed = self.sight.angle, self.sight.speed
+            bearing = angle + speed * age + sag(self._joints, self._scale.payload)
+            self._resting = np.where(np.abs(speed) < _STANDING, self.goal * TICK, bearing)
+            self.mode, self._cause = Mode.STOPPED, cause
+
+    def resting_goal(self) -> Ticks:
+        """The next goal on the way to the one that `stop` found."""
+        return self._bounded(self._resting)
+
+    def step(self, now: float, reading: Ticks | None, periods: int) -> tuple[Ticks | None, Event]:
+        """The goal to send, if any, `periods` after the last call."""
         self._see(reading, periods)
-        self._unstepped += periods
-        if target is None:
-            return self.hold(), Event.HOLD
-        missed = self._unstepped - 1
-        self._fresh |= self._lost or (
-            missed * self.dt > _SETTLED_S and np.abs(self.angle - before).max() > _ASTRAY
-        )
-        if reading is None and (self._fresh or self._unread * self.dt > MAX_BLIND_S + 1e-9):
+        if self.mode is Mode.WAITING:
+            return None, Event.NONE
+        if self.mode is Mode.STOPPED:
+            return self.resting_goal(), self._cause
+        self._missed += periods - 1
+        if reading is None and (self.mode is Mode.STARTING or self.sight.age > MAX_BLIND_S):
+            self._missed += 1
             return None, Event.BLIND
-
-        self._unstepped = 0
-        if self._lost or missed * self.dt > _RESTART_S:
-            self.targets.start(self.angle if self._lost else self.targets.now)
-        if missed or self._fresh:
-            self.goals.calm()
-        waited, self._action = self.targets.now, target[0]
-        actions = self.targets.follow(target[: self.rows], self.dt)
-        self.shook |= self._detector.shakes(self.angle, actions[0])
+        if self.mode is Mode.STARTING:
+            self._begin()
         try:
-            wanted = actions[0] if self.shook else self._plan(reading, actions, waited, missed)
+            goal = self._bounded(self._follow(now))
         except InputError:
-            return self.hold(), Event.FAILED
-        self._fresh, self._lost, self._held = False, False, None
-        arm = self.angle, self._speed, self.load.sag()
-        goal = self.goals.limit(to_ticks(wanted), self.goal, arm, actions[0] - waited, self.dt)
-        happened = {
-            Event.DROPPED: reading is None,
-            Event.LATE: missed,
-            Event.SEAM: self.targets.at_seam,
-            Event.CONTACT: self.contacts.touching,
-            Event.SHOOK: self.shook,
-        }
-        return goal, gravest(Event.NONE, *(event for event in happened if happened[event]))
-
-    def overloaded(self, joints: Mask) -> None:
-        """The servos of these `joints` (5,) say that they are blocked."""
-        way = np.sign(self.goal * TICK - self.angle)
-        self.contacts.block(way * joints, self.angle, self.targets.now)
-
-    def coast(self) -> Ticks:
-        """The next goal while no action comes: the last action, with no lead, and with its load."""
-        if self._lost:
-            return self.hold()
-        before, now = self.targets.now, self.targets.follow(self._action[None], self.dt)[0]
-        if (
-            np.abs(self.angle - now).max() < _ASTRAY / 10
-            and np.abs(self._speed).max() < _STANDING
-            and (before == now).all()
-        ):
-            return self.goal  # it is there, and this goal is what holds it
-        self.load.move_to(now)
-        carried = self.load.sag() - (self.load.sag(0) if self._reference_arm else 0)
-        wanted = now + carried * (not self.shook)
-        return self.goals.towards(
-            np.where(self.contacts.blocked, self.goal * TICK, wanted), self.goal
+            self.stop(0.0, Event.FAILED)
+            return self.resting_goal(), Event.FAILED
+        late, self._missed = self._missed, 0
+        happened = (
+            (self._cause, self._cause),
+            (self.envelope.oscillating, Event.SHOOK),
+            (self.envelope.contact, Event.CONTACT),
+            (self._seam.waiting, Event.SEAM),
+            (late, Event.LATE),
+            (self.sight.age, Event.DROPPED),
+            (self.timeline.overdue(now), Event.STALLED),
         )
-
-    def hold(self) -> Ticks:
-        """The next goal on the way to one that keeps the arm where it was last seen."""
-        if self._held is None:
-            self._held = self._holding()
-        self._lost = True
-        return self.goals.towards(self._held, self.goal)
-
-    def _holding(self) -> Floats:
-        """For a standing joint, as much of its push as a weight explains; else the known weight."""
-        load = self.load
-        low, high = np.sort([load.sag(0), load.sag(HEAVIEST)], axis=0)
-        standing = (np.abs(self._speed) < _STANDING) & ~self.contacts.blocked
-        gap = np.clip(self.goal * TICK - self.angle, low, high)
-        return self.angle + np.where(standing, gap, load.sag())
-
-    def _plan(self, reading: Ticks | None, actions: Floats, waited: Floats, missed: int) -> Floats:
-        """The goal in rad. In the `missed` steps, the action `waited`."""
-        controller, arm, load = self.controller, self._reference_arm, self.load
-        if self._fresh:
-            controller.reset([True] if controller.arms == 1 else None)
-            reading, missed, self.contacts = to_ticks(self.angle), 0, Contacts(self.angle)
-            if arm:
-                arm.start(self.angle)
-        catching_up = min(missed, round(_SETTLED_S / self.dt))
-        for k in range(catching_up):
-            # A short gap is a lost read or a hiccup, in which the actions went on.
-            went_on = (k + 1) / (missed + 1) * (missed == catching_up)
-            rows = actions + (1 - went_on) * (waited - actions[0]) if went_on else waited[None]
-            controller.step(None, arm.follow(rows) if arm else rows, self.goal)
-        controller.step(reading, arm.follow(actions) if arm else actions, self.goal)
-        wanted, target = controller.wanted[0], controller.model.course["target"][0, :, 0].copy()
-        if reading is not None:
-            pushing = self.goal * TICK - self.goals.trail(self._speed, self.dt / 2)
-            if (wanted != actions[0]).any():  # plain goals have nothing to give up
-                self.contacts.watch((self.angle, self._speed), target, pushing, load, self.dt)
-            if not self.contacts.touching:
-                load.weigh(pushing - self.angle, self._speed, self.dt)
-        self.contacts.give_way(wanted, self.angle, target, load)
-        return wanted
+        return goal, next((event for so, event in happened if so), Event.NONE)
 
     def _see(self, reading: Ticks | None, periods: int) -> None:
-        """Keep an angle and a speed of our own, so that no limit rests on the controller."""
-        self._unread += periods
-        for _ in range(min(periods, round(_RESTART_S / self.dt)) - (reading is not None)):
-            self._guard.miss()
-        if reading is None:
+        sight = self.sight
+        if reading is not None and abs(reading[-1] - self.goal[-1]) > TICKS_PER_TURN - GOAL_REACH:
+            self.start(reading)  # the roll's count wrapped, so its goal is now a turn away
+            self.mode, self._resting = Mode.STOPPED, self.goal * TICK
             return
-        if (np.abs(np.abs(reading - self.angle / TICK) - TICKS_PER_TURN) < GOAL_REACH).any():
-            self.start(reading)  # the count wrapped, and the old goal is now a turn away
-            return
-        moved = self._guard.screen(1.0 * reading[None], np.zeros(1, bool))
-        angle = self._guard.angle[0].copy()
-        self._speed = (angle - self.angle) / (self._unread * self.dt) * (not moved)
-        self.angle, self._unread = angle, 0
-        self._lost |= moved
-        self.load.move_to(angle)
+        if sight.take(reading, periods, self.targets.moving) and self.mode is Mode.FOLLOWING:
+            self.mode = Mode.STARTING
+        for left in reversed(range(min(periods, self._rows))):
+            self._scale.weigh(self.goal * TICK, None if left or sight.age else sight.angle)
+        move_to(self._joints, sight.angle)
+
+    def _begin(self) -> None:
+        angle, constants = self.sight.angle, self._reference
+        # Where goals are the plain ones, the target starts at the present goal.
+        self.targets.start(self.goal * TICK if self._demonstration else angle)
+        self.envelope, self._unloaded = Envelope(self._limits, angle), UnloadedArm(self.targets.now)
+        if constants is not None:
+            self._other_arm = ReferenceArm(constants, self._rows, self.dt)
+            self._other_arm.start(angle)
+        self.mode, self._missed, self._fresh = Mode.FOLLOWING, 0, True
+
+    def _follow(self, now: float) -> Floats:
+        """The goal (5,) in rad."""
+        dt, sight, before = self.dt, self.sight, self.targets.now
+        rows, known = self.timeline.sample(now, self._rows)
+        jump = JUMP
+        if self._demonstration:  # plain goals jump from call to call
+            rows += self.timeline.plain(now) - rows[0]
+            jump = max(self._limits.max_speed * self.timeline.period, JUMP)
+        rows = self.targets.follow(rows, min((1 + self._missed) * dt, HORIZON_S), dt, jump)
+        payload, path = min(self._scale.payload, self._limits.payload), rows[: self._lead]
+        if self._demonstration and self._reference is None:
+            wanted, target = self._unloaded.follow(rows[0], sight.angle, self._joints, payload)
+        else:
+            wanted, planned = self._plan(rows[:known] if self.targets.arrived else rows, before)
+            target = planned[0]
+            path = np.vstack([path, planned[: self._lead]]) if self._demonstration else path
+            if sight.age > MAX_BLIND_S:
+                wanted = rows[0] + sag(self._joints, payload)
+        if sight.age > MAX_BLIND_S:  # the readings are stale, and plain goals need none
+            return wanted
+        arm = Arm(sight.angle, target, self.overloaded, self._scale.payload)
+        return self.envelope.limit(wanted, self._joints, path, arm, dt)
+
+    def _plan(self, actions: Floats, before: Floats) -> tuple[Floats, Floats]:
+        """The controller's goal (5,), and the targets (n, 5) that it was given.
+
+        It first predicts the steps that the loop missed, since the action was at `before`.
+        """
+        controller, sight = self.controller, self.sight
+        fresh, self._fresh = self._fresh or self._missed * self.dt > HORIZON_S, False
+        if fresh:
+            controller.reset([True])
+        missed = 0 if fresh else self._missed
+        for left in reversed(range(missed + 1)):
+            rows = actions + left / (missed + 1) * (before - actions[0]) if left else actions
+            rows = self._other_arm.follow(rows) if self._reference is not None else rows
+            unseen = not fresh and (left or sight.age)
+            controller.step(None if unseen else sight.reading, rows, self.goal)
+        return controller.wanted[0], rows
+
+    def _bounded(self, goal: Floats) -> Ticks:
+        reach = int(self._limits.max_step / TICK)
+        ticks = np.minimum(np.maximum(to_ticks(goal), self._range[0]), self._range[1])
+        return np.minimum(np.maximum(ticks, self.goal - reach), self.goal + reach)

@@ -34,7 +34,12 @@ _COLUMNS = {
 
 
 def run_trial(
-    robot: Any, out: Path, rate_hz: float, record_s: float, say: Callable[[str], None]
+    robot: Any,
+    out: Path,
+    rate_hz: float,
+    record_s: float,
+    say: Callable[[str], None],
+    servos: str = "stock",
 ) -> dict[str, Any]:
     """Write every log, the fit and `trial.json` into the new folder `out`; returns that JSON."""
     motion, path = (
@@ -43,7 +48,7 @@ def run_trial(
     )
 
     def play(arm: Any, name: str, constants: ConstantsSource, order: Sequence[str]) -> Any:
-        session = Session(arm, [path], order, constants, rate_hz)
+        session = Session(arm, [path], order, constants, rate_hz, servos=servos)
         session.run(out / f"{name}.csv")
         return comparison.summarise(session.legs) | {"shook": comparison.shakers(session.legs)}
 
@@ -61,15 +66,16 @@ def run_trial(
         scores["measured_fitted"] = play(robot, "fitted", fitted, order)
         twin = SimulatedFollower(fitted, rate_hz, suite="nominal")
         scores["predicted_fitted"] = play(twin, "predicted", fitted, order)
-    bridge = recorder.bridge
+    loop = recorder.loop
     report = {
         "version": FORMAT_VERSION,
         "kind": "simulated" if isinstance(robot, SimulatedFollower) else "measured on hardware",
         "subtick": version("subtick"),
         "system": platform.system(),
         "rate_hz": rate_hz,
-        "read_ms": bridge.read_s * 1e3,
-        "registers": {name: each.tolist() for name, each in bridge.follower.registers.items()},
+        "servos": servos,
+        "read_ms": loop.read_s * 1e3,
+        "registers": {name: each.tolist() for name, each in loop.follower.registers.items()},
         "fit": [*summary(fit), str(verdict)],
         "constants": [joint.model_dump(exclude_defaults=True) for joint in fitted],
         "scores": scores,

@@ -45,9 +45,9 @@ class Rig:
         keys = self.robot.get_observation()
         single = self.plain or len(rows) == 1
         self.robot.send_action(dict(zip(keys, rows[0], strict=True)) if single else rows)
+        self.arm.sleep(max(due - self.arm.perf_counter(), 0))
         self.goals.append(self.arm.goal * TICK)
         self.events.append("" if self.plain else self.robot.last.event)
-        self.arm.sleep(max(due - self.arm.perf_counter(), 0))
 
     def play(self, targets, steps=None, rows=15):
         """Send `targets` (n, 5) in rad, `rows` at a time; returns the true errors (steps, 5)."""

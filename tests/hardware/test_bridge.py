@@ -16,7 +16,7 @@ from subtick.arm.units import TICK
 from subtick.hardware import Bridge, Limits, SimulatedFollower
 from subtick.hardware.follower import KEYS
 from subtick.hardware.motions import built_in_path
-from subtick.hardware.simulated import REST
+from subtick.hardware.simulated_arm import REST
 from subtick.sysid.excitation import CENTRE
 
 RATE = 30
@@ -69,8 +69,8 @@ def test_send_action_tracks_and_passes_the_gripper_on(make_rig):
     )
     rig = make_rig()
     sent = rig.robot.send_action(dict.fromkeys(KEYS, 0.0) | {"gripper.pos": 71.5})
+    rig.wait(0.04)
     assert rig.follower.gripper == sent["gripper.pos"] == 71.5
-    assert np.allclose([sent[key] for key in KEYS], rig.degrees((rig.arm.goal + 0.5) * TICK))
 
 
 def test_a_chunk_means_the_same_in_every_form(make_rig):
@@ -78,9 +78,11 @@ def test_a_chunk_means_the_same_in_every_form(make_rig):
     for form in (np.array, lambda rows: np.array([rows]), list, lambda rows: map_rows(rows)):
         rig = make_rig()
         rig.robot.send_action(form([[3.0 * k, -17, -11, 0, 0, 50] for k in range(9)]))
+        rig.wait(0.03)
         goals.append(rig.arm.goal)
     rig = make_rig()
     rig.robot.send_action([0, -17, -11, 0, 0, 50])
+    rig.wait(0.03)
     assert (np.array(goals) == goals[0]).all()
     assert goals[0][0] > rig.arm.goal[0] + 20  # the preview made it lead
 
@@ -152,13 +154,13 @@ def test_false_readings_do_not_send_the_arm_away(make_rig, name, fault, steps):
 
 
 @pytest.mark.parametrize("name", CONTROLLERS)
-def test_a_nan_action_holds_the_arm_where_it_is(make_rig, name, caplog):
+def test_nan_actions_leave_the_arm_at_the_last_good_one(make_rig, name, caplog):
     rig = make_rig(name, suite="load")
     rig.play(path(10), 75)
     here = rig.arm.angle.copy()
     rig.play(np.full((RATE, 5), np.nan))
     assert np.abs(rig.arm.angle - here).max() < 0.04
-    assert np.ptp(rig.goals[-25:], axis=0).max() == 0
+    assert np.abs(rig.arm.angle - path(10)[74]).max() < 0.01
     assert caplog.text.count("NaN") == 1
     assert rms(rig.play(path(10)[75:], 2 * RATE)[RATE:]) < 0.03
 
@@ -166,7 +168,7 @@ def test_a_nan_action_holds_the_arm_where_it_is(make_rig, name, caplog):
 def test_a_controller_that_fails_holds_the_arm(make_rig):
     rig = make_rig()
     here = rig.arm.angle.copy()
-    rig.robot.tracker.controller.planner.plan = lambda estimate: np.full((1, 5), np.nan)
+    rig.robot.loop.tracker.controller.planner.plan = lambda estimate: np.full((1, 5), np.nan)
     rig.play(path(3))
     assert rig.robot.last.event == "failed"
     assert np.abs(rig.arm.angle - here).max() < 0.01
@@ -202,29 +204,27 @@ def test_wrist_roll_keeps_off_the_seam_and_stays_put_if_pushed_across(make_rig):
     assert abs(rig.goals[-1][4] + math.pi) < 0.25
 
 
-def test_a_controller_that_shakes_the_arm_is_taken_off(make_rig, caplog):
-    late = tuple(
-        joint.model_copy(update={"dead_time": 0.075})
-        for joint in subtick.arm.constants.load_constants("study")
-    )
-    rig = make_rig("pi", told="study", constants=late, faults=["slow"])
-    planner = rig.robot.tracker.controller.planner
-    planner.settings = planner.settings._replace(proportional=6, limit_rad=0.3)
-    errors = rig.play(np.tile(CENTRE + 0.05, (4 * RATE, 1)))
-    assert "shook the arm" in caplog.text
-    assert np.ptp(errors[-RATE:], axis=0).max() < 2 * TICK
+def test_a_controller_that_shakes_the_arm_is_calmed_on_that_joint_alone(make_rig, caplog):
+    rig = make_rig("pi", told="lerobot", constants="lerobot")
+    planner = rig.robot.loop.tracker.controller.planner
+    plan, pan = planner.plan, np.eye(5)[0]
+    planner.plan = lambda estimate: plan(estimate) + 0.2 * pan * np.sin(25 * rig.arm.perf_counter())
+    first, later = rig.stand(CENTRE, 0.5), rig.stand(CENTRE, 4)[-2 * RATE :]
+    assert "oscillated" in caplog.text
+    assert rms(later[:, 0]) < rms(first[:, 0]) / 2
+    assert rms(later[:, 1:]) < 2 * TICK
 
-    read, rig.rate = rig.follower.read_register, 22
-    rig.follower.read_register = lambda name: read(name) + (name == "Status")  # a voltage alarm
-    rig.stand(CENTRE + 0.05, 6)
-    assert (round(1 / rig.robot.dt), set(rig.events[-100:])) == (22, {"shook"})
+    planner.plan = plan
+    rig.stand(CENTRE, 3)
+    assert rms(rig.play(path(3))[:-15]) < 0.005
+    assert rig.events[-1] == ""
 
 
 def test_the_bridge_uses_the_servos_own_p(Rig):
     errors = []
     for p_gain in (16, 32):
         rig = Rig(suite=subtick.Suite("lerobot", payload=0, p_gain=p_gain))
-        assert (rig.robot.tracker.controller.constants["p_gain"] == p_gain).all()
+        assert (rig.robot.loop.tracker.controller.constants["p_gain"] == p_gain).all()
         errors.append(rms(rig.play(path(4))[:-15]))
     assert errors[1] < 1.5 * errors[0]
 

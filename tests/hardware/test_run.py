@@ -18,7 +18,7 @@ from subtick.arm.links import JOINT_RANGE
 from subtick.arm.units import TICK
 from subtick.hardware import SimulatedFollower
 from subtick.hardware.motions import BUILT_IN, built_in_path, transit
-from subtick.hardware.simulated import REST
+from subtick.hardware.simulated_arm import REST
 from subtick.logs import LogWriter, read_logs, write_goals
 from subtick.sysid.excitation import CENTRE, excitation
 
@@ -70,8 +70,8 @@ def test_controllers_take_turns_and_the_scores_are_the_logs(run):
         assert leg["reading_rms_mrad"] == pytest.approx(1e3 * np.sqrt(np.mean(error**2)), 1e-3)
     gains = [result["gain"] for result in report["results"]]
     assert 1 == gains[0] < 3 < gains[1] < 15 < gains[2]
-    assert np.abs(columns(log, "pos")[[0, -1]] - REST).max() < 0.03
-    assert np.allclose(np.diff(log.time[log.event != "hold"]), 1 / 30, atol=2e-6)
+    assert np.abs(columns(log, "pos")[[0, -2]] - REST).max() < 0.03
+    assert np.allclose(np.diff(log.time[:-1]), 1 / 30, atol=2e-6)  # the last row stops the arm
 
 
 @pytest.mark.parametrize(("name", "rate"), [("mpca", 30), ("learned", 30), ("mpca", 100)])
@@ -113,7 +113,7 @@ def test_an_interrupt_holds_the_arm_and_keeps_the_log(run, on_read, which):
     assert "interrupted. The torque is still on" in err
     assert list(log.phase.unique()) == ["move", "hold"]
     robots[0].clock.sleep(3)
-    assert np.abs(robots[0].clock.angle - columns(log, "pos")[-1]).max() < 0.04
+    assert np.abs(robots[0].clock.angle - columns(log, "pos")[-2]).max() < 0.04
 
 
 def test_a_pulled_cable_ends_the_run_with_one_message(run, on_read):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from subtick import InputError
-from subtick.hardware.simulated import REST
+from subtick.hardware.simulated_arm import REST
 from subtick.logs import read_logs
 from subtick.rms import rms
 from subtick.sysid.excitation import CENTRE
