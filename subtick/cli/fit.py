@@ -46,7 +46,8 @@ def fit(
     recording = read_logs(logs, side, unit, calibration, episodes, columns, goal_unit)
     print_notes(recording.notes)
     with Console(stderr=True).status("Fitting"):
-        result = fit_arm(recording.segments, p_gain=recording.p_gain if p_gain is None else p_gain)
+        p_gain = recording.p_gain if p_gain is None else p_gain
+        result = fit_arm(recording.segments, 0, p_gain, recording.goal_profile)
     verdict = judge(result)
     news = saving.save(result, out, verdict.usable)
     Console().print(report.as_table(result))

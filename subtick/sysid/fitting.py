@@ -1,6 +1,6 @@
 """The fit from start to end: scout on a little data, choose the model, refine on all of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +9,20 @@ from subtick.arm.constants import BUILT_IN, DEFAULT, FIRMWARE, Constants
 from subtick.arm.dynamics import gravity_torque
 from subtick.arm.links import WEIGHT_BEARING
 from subtick.arm.parameters import NO_STOP, PARAMETERS, USUAL_P, JointConstants, allowed_range
-from subtick.arm.units import JOINTS, TICK
+from subtick.arm.units import JOINTS, MRAD, TICK
 from subtick.arrays import Floats, Mask
 from subtick.errors import InputError, require_within
 from subtick.logs import Segment
 from subtick.rms import joint_rms
 from subtick.sysid.coordinates import Coordinates
 from subtick.sysid.free_run import free_run
-from subtick.sysid.joints import as_they_were, describe_idle, idle_joints, possible_stops
+from subtick.sysid.joints import (
+    NEVER_FOLLOWS,
+    as_they_were,
+    describe_idle,
+    idle_joints,
+    possible_stops,
+)
 from subtick.sysid.search import Search
 from subtick.sysid.stretches import Stretch, as_runs, cut, duration, thin
 
@@ -27,6 +33,11 @@ _SHOWN = 0.9  # the same for a loaded joint's own backlash, where chance alone g
 # Plain logs hardly tell the laws apart, and a controller does. Real arms have the firmware's, so
 # the ideal one must bring the misfit below this share.
 _CLEARLY = 0.6
+
+# Joints fitted from public logs have a kp of 11 to 29 N·m/rad and no dead band, and on most
+# stretches the model misses them by under 13 mrad.
+PLAUSIBLE_KP = 7.0, 40.0
+_WIDEST_BAND, _LARGEST_ERROR = 0.02, 0.025  # rad
 
 _MOTOR = ("kp", "damping", "dead_time", "dry", "load_share", "stiction", "sigma")
 _EXTRA = ("rotor_inertia", "stribeck_speed", "acceleration", "zero")
@@ -64,9 +75,35 @@ class Fit:
         pairs = zip(self.errors, self.held_out, strict=True)
         return joint_rms([error[stretch.part.measured] for error, stretch in pairs])
 
+    @cached_property
+    def faults(self) -> dict[int, str]:
+        """The joints that were driven and did not act as a servo does, and how."""
+        faults = {j: why for j, why in self.idle.items() if why == NEVER_FOLLOWS}
+        usual_error = np.median([joint_rms([each]) for each in self.errors], axis=0)
+        for j in self.fitted_joints:
+            joint = self.constants[j]
+            if usual_error[j] > _LARGEST_ERROR:
+                faults[j] = f"strays {usual_error[j] / MRAD:.0f} mrad from the model"
+            elif not PLAUSIBLE_KP[0] <= joint.kp <= PLAUSIBLE_KP[1]:
+                faults[j] = f"would need a kp of {joint.kp:.0f} N·m/rad"
+            elif joint.band > _WIDEST_BAND:
+                faults[j] = f"would need a dead band of {joint.band / MRAD:.0f} mrad"
+        return dict(sorted(faults.items()))
 
-def fit_arm(segments: list[Segment], seed: int = 0, p_gain: float = USUAL_P) -> Fit:
-    """Fit on four fifths of the readings, and score the result on the other fifth."""
+    def without(self, joints: dict[int, str]) -> "Fit":
+        """With the default constants for these joints, for these reasons."""
+        pairs = enumerate(zip(self.constants, BUILT_IN[DEFAULT], strict=True))
+        constants = tuple(default if j in joints else own for j, (own, default) in pairs)
+        return replace(self, constants=constants, idle=self.idle | joints)
+
+
+def fit_arm(
+    segments: list[Segment], seed: int = 0, p_gain: float = USUAL_P, goal_profile: bool = True
+) -> Fit:
+    """Fit on four fifths of the readings, and score the result on the other fifth.
+
+    `goal_profile` is false if the servos' acceleration limit was off.
+    """
     require_within("the P register", p_gain, *allowed_range("p_gain"))
     idle = idle_joints(segments)
     active = np.array([j not in idle for j in range(JOINTS)])
@@ -80,7 +117,8 @@ def fit_arm(segments: list[Segment], seed: int = 0, p_gain: float = USUAL_P) -> 
     stretches = thin(stretches, MAX_FITTED_S)
     stops = possible_stops([each.part for each in stretches])
 
-    search, point = _scout(as_runs(thin(stretches, _SCOUTED_S)), active, stops, seed, p_gain)
+    registers = {"p_gain": p_gain} | ({} if goal_profile else {"acceleration": 0.0})
+    search, point = _scout(as_runs(thin(stretches, _SCOUTED_S)), active, stops, seed, registers)
     search.runs = as_runs(stretches)
     for reach in (1.0, 0.5, 0.3) if search.exact else (1.0, 1.0):
         search.rescale(point)
@@ -94,7 +132,7 @@ def fit_arm(segments: list[Segment], seed: int = 0, p_gain: float = USUAL_P) -> 
     pose = np.concatenate([each.reading for each in segments])
     weight = np.abs(gravity_torque(pose, np.zeros(len(pose)))).max(axis=0)
     errors = {whole: free_run(constants, whole) - whole.reading for whole in segments}
-    return Fit(
+    fit = Fit(
         constants,
         idle,
         undetermined=[
@@ -106,17 +144,18 @@ def fit_arm(segments: list[Segment], seed: int = 0, p_gain: float = USUAL_P) -> 
         held_out=held_out,
         errors=[errors[each.whole][each.start : each.stop] for each in held_out],
     )
+    return fit.without(fit.faults) if len(fit.faults) == 1 < len(fit.fitted_joints) else fit
 
 
 def _scout(
-    runs: list[Segment], active: Mask, stops: Floats, seed: int, p_gain: float
+    runs: list[Segment], active: Mask, stops: Floats, seed: int, registers: dict[str, float]
 ) -> tuple[Search, Floats]:
     """The law that suits the log, and a point near its best."""
     found = []
     for space, *starts in (_IDEAL, _REAL):
-        search = Search(
-            Coordinates(space.names, **space.fixed, p_gain=p_gain), runs, active, stops, seed
-        )
+        free = [name for name in space.names if name not in registers]
+        space = Coordinates(free, **space.fixed | registers)
+        search = Search(space, runs, active, stops, seed)
         found.append((search, _best_descent(search, list(map(space.point, starts)))))
         if search.exact:
             return found[-1]

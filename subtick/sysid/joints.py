@@ -13,6 +13,7 @@ from subtick.arrays import Floats
 from subtick.logs import Segment
 
 MIN_TRAVEL = 16 * TICK
+NEVER_FOLLOWS = "never follows its goal"
 
 _USUAL_DELAY_S = 0.1  # from goal to reading
 _MIN_CORRELATION = 0.4
@@ -29,11 +30,7 @@ def idle_joints(segments: Sequence[Segment]) -> dict[int, str]:
     gap = np.median(np.abs(np.concatenate([each.goal - each.reading for each in segments])), axis=0)
     follows = moves & (gap < _MAX_USUAL_GAP) & (_correlation(segments) > _MIN_CORRELATION)
     return {
-        j: "never follows its goal"
-        if commanded[j]
-        else "never moves"
-        if not moves[j]
-        else "is not driven"
+        j: NEVER_FOLLOWS if commanded[j] else "never moves" if not moves[j] else "is not driven"
         for j in range(JOINTS)
         if not (commanded[j] and follows[j])
     }

@@ -13,12 +13,11 @@ from subtick.arm.units import JOINTS
 from subtick.arrays import Floats
 from subtick.logs import Segment
 from subtick.rms import rms
-from subtick.sysid.fitting import Fit
+from subtick.sysid.fitting import PLAUSIBLE_KP, Fit
+from subtick.sysid.joints import describe_idle
 
 POOR = 0.5  # share of goal minus reading that the free run may leave unexplained
-# Arms fitted from public logs have a kp of 11 to 28 N·m/rad, and follow 75 ms late or more.
-_STIFFEST = 40.0
-_QUICKEST_S = 0.066
+_QUICKEST_S = 0.066  # arms fitted from public logs follow 75 ms late or more
 
 
 class Verdict(NamedTuple):
@@ -39,7 +38,7 @@ def judge(fit: Fit) -> Verdict:
             "new, elbow = new + 90°). Calibrate with a current LeRobot, and record again.",
         )
     kp = np.median(servos["kp"][[j for j in joints if j in WEIGHT_BEARING] or joints])
-    if kp > _STIFFEST:
+    if kp > PLAUSIBLE_KP[1]:
         return Verdict(
             False,
             f"With a kp of {kp:.0f} N·m/rad, the arm sags far less than an STS3215 does. The log "
@@ -62,6 +61,13 @@ def judge(fit: Fit) -> Verdict:
             f"The model leaves {share:.0%} of goal minus reading unexplained. The arm probably "
             "touched or carried something for much of the log, or max_relative_target clipped its "
             "goals. Record the motion of `subtick excite` with an empty gripper.",
+        )
+    if fit.faults.keys() & joints or len(fit.faults) > 1:
+        return Verdict(
+            False,
+            f"These joints do not act as an STS3215 does: {describe_idle(fit.faults)}. The servos "
+            "probably did not get the logged goals, or the motion is too simple to tell. Record "
+            "the motion of `subtick excite`.",
         )
     reason = (
         f"On most held-out stretches, the model explains {1 - share:.0%} of goal minus reading."

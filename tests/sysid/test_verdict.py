@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from subtick.arm.constants import as_records
+from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.units import TICK
 from subtick.hardware.motions import built_in_path
 from subtick.logs import LogWriter
 from subtick.sysid.excitation import excitation
+from subtick.sysid.fitting import fit_arm
+from subtick.sysid.verdict import judge
 
 RELEASED_FIT = Path(__file__).parents[1] / "released" / "0.2.0" / "arm.toml"
 
@@ -62,6 +64,37 @@ def test_a_misleading_log_gives_its_cause_and_no_constants(fit, log, spoil, caus
     status, last_line = fit(spoil(log))
     assert (status, Path("arm.toml").exists()) == (2, False)
     assert cause in last_line
+
+
+@pytest.mark.parametrize(
+    ("share", "cause"),
+    [
+        ([0.6, 0, 0, 0.6, 0.6], "shoulder_lift never follows its goal; elbow_flex never"),
+        ([0.8, 1, 1, 0.8, 0.8], "wrist_roll would need"),
+    ],
+)
+def test_a_log_of_goals_that_the_servos_never_got_is_not_usable(fit, record, share, cause):
+    """The model can follow such a log closely, with constants that no servo has."""
+    move = np.linspace(0, [-284, -228, 228, 284, 114], 750)
+    log = record(as_records("lerobot"), np.rint(move * share) * TICK)
+    status, last_line = fit(replace(log, goal=np.rint(move) * TICK))
+    assert (status, Path("arm.toml").exists()) == (2, False)
+    assert cause in last_line
+
+
+def test_one_joint_that_the_model_misses_keeps_the_defaults(log):
+    """Its 35 mrad are a small share of all joints' goal minus reading."""
+    knocks = np.rint(32 * np.sin(np.arange(len(log.goal)) / 3))[:, None] * [0, 0, 0, 0, TICK]
+    fit = fit_arm([replace(log, reading=log.reading + knocks)])
+    assert list(fit.idle) == [4]
+    assert fit.constants[4] == BUILT_IN["lerobot"][4] != fit.constants[3]
+    assert judge(fit).usable
+
+
+def test_a_log_of_stiff_servos_is_usable_and_invents_no_acceleration_limit(record):
+    fit = fit_arm([record(as_records("stiff"), excitation(30, 20))], 0, 32, goal_profile=False)
+    assert judge(fit).usable, judge(fit)
+    assert {(joint.p_gain, joint.acceleration) for joint in fit.constants} == {(32, 0)}
 
 
 def test_a_fit_loses_no_file(fit, log):
