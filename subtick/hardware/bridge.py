@@ -18,6 +18,7 @@ from subtick.errors import InputError, look_up, require_within
 from subtick.hardware.follower import KEYS, Follower
 from subtick.hardware.limits import Limits, check_unit
 from subtick.hardware.loop import GRIPPER, Clock, News, ServoLoop, Step
+from subtick.hardware.process import ProcessRunner, has_serial_bus
 from subtick.hardware.runners import ClockRunner, Runner, ThreadRunner
 from subtick.logs.writer import require_new_csv
 
@@ -91,6 +92,11 @@ class Bridge:
         self.disconnect()
 
     @property
+    def is_connected(self) -> bool:
+        """The robot itself is not, while the loop's process has its port."""
+        return bool(self._runner) or self.robot.is_connected
+
+    @property
     def dt(self) -> float:
         """The length of a step of the servo loop in s."""
         return self._runner.news().dt if self._runner else self.controller.dt
@@ -107,7 +113,8 @@ class Bridge:
         if self.log_path:
             require_new_csv(self.log_path)
         on_wall_clock = self.clock is time
-        self._runner = (ThreadRunner if on_wall_clock else ClockRunner)(self.loop, self.log_path)
+        beside = ProcessRunner if has_serial_bus(self.robot) else ThreadRunner
+        self._runner = (beside if on_wall_clock else ClockRunner)(self.loop, self.log_path)
         # A loop that outlived its bridge would drive the arm for nobody.
         self._at_exit = weakref.finalize(self, self._runner.call, "close")
         if not on_wall_clock:
@@ -130,7 +137,8 @@ class Bridge:
 
     def get_observation(self) -> dict[str, Any]:
         """The robot's observation, as the loop last read it."""
-        return dict(self._news().observation)
+        observation, runner = self._news().observation, self._runner
+        return observation | (runner.frames() if isinstance(runner, ProcessRunner) else {})
 
     def send_action(self, action: Action | Sequence[Action] | ArrayLike) -> dict[str, float]:
         """Put `action` on the timeline, and return its first row as a dict.
