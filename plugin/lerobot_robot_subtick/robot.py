@@ -1,91 +1,96 @@
-"""An SO-100 or SO-101 follower behind subtick's bridge, as one of LeRobot's robots."""
+"""One or two SO-100 or SO-101 followers behind subtick's bridge, as robots of LeRobot's."""
 
-import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from datetime import datetime
-from pathlib import Path
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
-import platformdirs
-from lerobot.robots import Robot, RobotConfig
-from lerobot.robots.so_follower import SOFollower, SOFollowerRobotConfig
+import numpy as np
+from lerobot.robots import Robot
+from lerobot.robots.bi_so_follower import BiSOFollower
+from lerobot.robots.so_follower import SOFollower
 
-Action = dict[str, float]
-logger = logging.getLogger(__name__)
-
-
-@RobotConfig.register_subclass("subtick")
-@dataclass
-class SubtickFollowerConfig(SOFollowerRobotConfig):
-    # demonstration: move as a plain, unloaded arm would. target: go exactly where actions say.
-    follow: str = "demonstration"
-    # Any name that subtick.make_controller takes.
-    controller: str = "learned"
-    # This arm's constants: lerobot, or a file from `subtick fit`.
-    constants: str = "lerobot"
-    # Those of the plain arm to move like; best the fit of the arm that was recorded.
-    reference: str = "lerobot"
-    # Where each use leaves a log; by default, a folder for this id in your data folder.
-    log_dir: Path | None = None
-    # Unlike LeRobot's own follower, this one goes on holding.
-    disable_torque_on_disconnect: bool = False
+from lerobot_robot_subtick.config import BiSubtickFollowerConfig, SubtickFollowerConfig
+from lerobot_robot_subtick.modes import check_mode, robot_type
+from lerobot_robot_subtick.preview import Action, Preview
 
 
-class SubtickFollower(Robot):
-    """`preview`, if something sets it, gives the actions that will follow the one being sent."""
+class _Bridged(Robot):
+    """`plain` is LeRobot's own robot with bridges for its `arms`, by the prefix of their keys."""
 
-    config_class = SubtickFollowerConfig
-    name = "so_follower"  # selects the folder of calibrations, and labels datasets
+    name: str
     supports_command_hold = True
 
-    def __init__(self, config: SubtickFollowerConfig) -> None:
-        # LeRobot imports us for every command, whichever robot it is for.
-        from subtick import make_controller
-        from subtick.hardware import Bridge
-
+    def __init__(self, config: Any, plain: Any, arms: dict[str, Any]) -> None:
+        self.config, self.plain, self.arms, self.cameras = config, plain, arms, plain.cameras
         super().__init__(config)
-        self.config, self.plain = config, SOFollower(replace(config))
-        self.bus, self.cameras = self.plain.bus, self.plain.cameras
-        controller = make_controller(config.controller, config.constants)
-        self.bridge = Bridge(
-            self.plain, controller, follow=config.follow, reference=config.reference
-        )
-        self.preview: Callable[[Action], list[Action]] = lambda action: []
+        # Calibrations are filed under the class's name, and datasets are labelled with these.
+        self.name = self.robot_type = robot_type(self.name, config.follow)
+        self._preview = Preview()
+        check_mode(self.robot_type, config)  # before a dataset's folder is made
 
     observation_features = property(lambda self: self.plain.observation_features)
     action_features = property(lambda self: self.plain.action_features)
-    is_connected = property(lambda self: self.plain.is_connected)
+    is_connected = property(lambda self: any(arm.is_connected for arm in self.arms.values()))
     is_calibrated = property(lambda self: self.plain.is_calibrated)
 
     def calibrate(self) -> None:
-        raise RuntimeError("calibrate with --robot.type=so101_follower; subtick uses that result")
+        raise RuntimeError("calibrate with LeRobot's own robot type; subtick uses that result")
 
     def configure(self) -> None:
         """The bridge does this as it connects, without letting the arm fall."""
 
     def connect(self, calibrate: bool = True) -> None:
-        folder = self.config.log_dir or platformdirs.user_data_path("subtick") / str(self.id)
-        folder.mkdir(parents=True, exist_ok=True)
-        self.bridge.log_path = folder / f"{datetime.now():%Y-%m-%d_%H-%M-%S.%f}.csv"
-        self.bridge.connect()
-        logger.info("subtick: logging to %s", self.bridge.log_path)
+        check_mode(self.robot_type, self.config)  # a replay has loaded its dataset by now
+        try:
+            for arm in self.arms.values():
+                arm.connect()
+        except BaseException:
+            self.disconnect()
+            raise
 
     def get_observation(self) -> dict[str, Any]:
-        return self.bridge.follower.watermarked(self.bridge.get_observation())
+        return self.plain.get_observation()
 
     def send_action(self, action: Action) -> Action:
         """Returns `action`: that is what a dataset should hold, and what may be sent again."""
-        self.bridge.send_action([action, *self.preview(action)])
+        chunk = self._preview(action)
+        for prefix, arm in self.arms.items():
+            if chunk:
+                arm.send_action(np.transpose([chunk[prefix + key] for key in arm.action_features]))
+            else:
+                own = {key: value for key, value in action.items() if key.startswith(prefix)}
+                arm.send_action({key.removeprefix(prefix): value for key, value in own.items()})
         return action
 
     def hold(self) -> None:
-        self.bridge.hold()
+        for arm in self.arms.values():
+            arm.hold()
 
     def disconnect(self) -> None:
-        log = self.bridge.log_path
-        self.bridge.disconnect(release=self.config.disable_torque_on_disconnect)
-        if log and log.exists():
-            print(
-                f"subtick: wrote {log}. `subtick fit {log.parent}` learns this arm from its logs."
-            )
+        with ExitStack() as each:  # even if the other fails
+            for arm in self.arms.values():
+                each.callback(arm.disconnect)
+
+
+class SubtickFollower(_Bridged):
+    config_class = SubtickFollowerConfig
+    name = SOFollower.name
+
+    def __init__(self, config: SubtickFollowerConfig) -> None:
+        from lerobot_robot_subtick.arm import Arm  # LeRobot imports us whatever the robot
+
+        self.bridge = Arm(SOFollower(replace(config)), config, config)
+        super().__init__(config, self.bridge, {"": self.bridge})
+
+
+class BiSubtickFollower(_Bridged):
+    config_class = BiSubtickFollowerConfig
+    name = BiSOFollower.name
+
+    def __init__(self, config: BiSubtickFollowerConfig) -> None:
+        from lerobot_robot_subtick.arm import Arm
+
+        plain = BiSOFollower(config)
+        plain.left_arm = Arm(plain.left_arm, config, config.left_arm_config, "left")
+        plain.right_arm = Arm(plain.right_arm, config, config.right_arm_config, "right")
+        super().__init__(config, plain, {"left_": plain.left_arm, "right_": plain.right_arm})

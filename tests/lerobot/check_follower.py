@@ -11,12 +11,14 @@ import time
 import numpy as np
 import pytest
 import torch
+from feetech_servos import I_GAIN, MAX_ACCELERATION, STALL_BIT, STATUS, D, P
 from lerobot.robots.so_follower import (
     SO100Follower,
     SO100FollowerConfig,
     SO101Follower,
     SO101FollowerConfig,
 )
+from lerobot_flags import HAS_ROLLOUTS, HOLDING
 
 import subtick
 from subtick.arm.units import JOINT_NAMES, TICK
@@ -29,9 +31,9 @@ DT = 1 / 30
 
 @pytest.fixture
 def bridge(servos, calibrations):
-    def make(name="mpca", model=(SO101Follower, SO101FollowerConfig), **options):
+    def make(name="mpca", model=(SO101Follower, SO101FollowerConfig), way=None, **options):
         config = model[1](port=servos.port, id="mine", calibration_dir=calibrations, **options)
-        return Bridge(model[0](config), subtick.make_controller(name), clock=servos)
+        return Bridge(model[0](config), subtick.make_controller(name), clock=servos, **way or {})
 
     return make
 
@@ -48,10 +50,10 @@ def wave(steps):
 
 
 def play(robot, servos, actions, steps):
-    """The errors (steps, 5) of the observations, in the robot's unit."""
+    """The errors (steps, 5) of the encoders at each action, in the robot's unit."""
     errors = []
     for k in range(steps):
-        observation = robot.get_observation()
+        observation = robot.robot.get_observation()
         errors.append([observation[key] for key in KEYS] - np.asarray(actions[k, :5]))
         robot.send_action(actions[k : k + 15])
         servos.sleep(DT)
@@ -78,7 +80,7 @@ def test_every_goal_arrives_as_its_tick(bridge, servos, degrees):
         servos.goals.clear()
         for goal in goals:
             robot.follower.write(goal, {})
-            time.sleep(0)
+            servos.settle()
         robot.follower.read()
         assert (np.array(servos.goals)[:, :5] == goals + zero(robot)).all()
 
@@ -88,8 +90,8 @@ def test_the_controller_is_told_the_goal_that_lerobot_clipped(bridge, servos):
         for action in wave(40):
             robot.send_action(action)
             servos.sleep(DT)
-            assert (robot.tracker.goal + zero(robot) == servos.goals[-1][:5]).all()
-        assert np.abs(robot.tracker.goal - robot.last.reading).max() in (22, 23)  # 2°
+            assert (robot.last.goal + zero(robot) == servos.goals[-1][:5]).all()
+        assert np.abs(robot.last.goal - robot.last.reading).max() in (22, 23)  # 2°
 
 
 def test_the_torque_comes_on_at_the_present_pose_and_stays_on(bridge, servos):
@@ -104,7 +106,7 @@ def test_the_torque_comes_on_at_the_present_pose_and_stays_on(bridge, servos):
     del robot
     gc.collect()
     servos.sleep(2)
-    assert (servos.releases, servos.torque) == (0, [1] * 6)
+    assert (servos.releases, servos.torque[:5]) == (0, [1] * 5)
     assert np.abs(servos.arm.angle - raised).max() < 0.04
 
     robot = bridge()
@@ -113,23 +115,47 @@ def test_the_torque_comes_on_at_the_present_pose_and_stays_on(bridge, servos):
     assert servos.torque == [0] * 6
 
 
-def test_the_servos_own_p_is_used_and_an_i_gain_on_a_raised_arm_is_refused(bridge, servos):
-    with bridge():
-        pass
-    servos.set_register("P", 32)
+@pytest.mark.skipif(not HAS_ROLLOUTS, reason="LeRobot 0.4 has no flags for the servos")
+def test_lerobots_flags_take_effect_on_a_raised_arm(bridge, servos):
     with bridge() as robot:
-        told = robot.tracker.controller.constants
-        assert (told["p_gain"][0], told["d_gain"][0], told["acceleration"][0]) == (32, 32, 254)
-    servos.set_register("I", 4)
-    servos.memory[2][40], goals = 0, len(servos.goals)
-    with pytest.raises(subtick.InputError, match="would let the arm fall"):
-        bridge().connect()
-    assert (servos.releases, servos.torque[2], len(servos.goals)) == (0, 0, goals)
+        play(robot, servos, wave(120), 100)
+    servos.sleep(0.5)
+    servos.set_register(I_GAIN, 4)
+    raised = servos.arm.angle.copy()
+    with bridge(position_p_coefficient=32, position_d_coefficient=20) as robot:
+        servos.sleep(0.5)
+        told = robot.loop.tracker.controller.constants
+        assert (told["p_gain"][0], told["d_gain"][0], told["acceleration"][0]) == (32, 20, 254)
+    assert [servos.register(each) for each in (P, I_GAIN, D)] == [[32] * 6, [0] * 6, [20] * 6]
+    assert servos.releases == 0
+    assert np.abs(servos.arm.angle - raised).max() < 3 * TICK
+
+
+def test_stiff_servos_are_never_saved_and_are_undone_without_a_jump(bridge, servos):
+    with bridge(way={"servos": "stiff"}) as robot:
+        servos.arm.payload = 0.2
+        errors = play(robot, servos, np.repeat(wave(1), 140, axis=0), 120)
+        assert np.abs(errors[-1]).max() < 0.3
+        assert servos.register(P) == [32] * 5 + [16]
+        assert servos.register(MAX_ACCELERATION) == [0] * 5 + [254]
+        raised = servos.arm.angle.copy()
+    servos.sleep(1)
+    assert np.abs(servos.arm.angle - raised).max() < 3 * TICK
+    for memory in (*servos.memory, *servos.saved):
+        assert (memory[P], memory[MAX_ACCELERATION]) == (16, 254)
+
+
+def test_a_grasp_is_no_fault_and_the_next_connection_finds_the_gripper(bridge, servos):
+    for _ in range(2):
+        with bridge() as robot:
+            play(robot, servos, wave(60), 40)
+            assert servos.register(STATUS) == [0] * 5 + [STALL_BIT]
+            assert robot.last.event == ""
 
 
 def test_an_alarm_becomes_an_event(bridge, servos):
     with bridge() as robot:
-        servos.set_register("status", 0b100)
+        servos.set_register(STATUS, 0b100)
         play(robot, servos, wave(60), 40)
         assert robot.last.event == "heat"
 
@@ -149,10 +175,48 @@ def test_bad_packets_are_dropped_reads(bridge, servos):
         servos.corrupt, events = 3, []
         for _ in range(8):
             robot.send_action(wave(1))
-            events.append(robot.last.event)
             servos.sleep(DT)
+            events.append(robot.last.event)
     assert (events[0], events[-1]) == ("dropped", "")
     assert np.abs(servos.arm.angle).max() < 6 * TICK
+
+
+CALLER = """
+import os, pathlib, sys, time
+import subtick
+from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
+from subtick.hardware import Bridge
+
+config = SO101FollowerConfig(port=sys.argv[1], id="mine", calibration_dir=pathlib.Path(sys.argv[2]))
+robot = SO101Follower(config)
+robot.connect()
+bridge = Bridge(robot, subtick.make_controller("mpca"), servos="stiff")
+bridge.get_observation()
+if not os.fork():  # as LeRobot's image writers are made; this one outlives its parent
+    sys.stdin.read()
+    os._exit(0)
+for step in range(10_000):
+    bridge.send_action([[0.5 * step, 0, 0, 0, 0, 40]])
+    time.sleep(1 / 30)
+"""
+
+
+def test_when_the_caller_is_killed_the_arm_holds_and_the_loop_ends(servos, calibrations):
+    servos.real_time = True
+    command = [sys.executable, "-c", CALLER, servos.port, calibrations]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as caller:
+        while servos.arm.angle[0] < 0.4:
+            assert caller.poll() is None
+            time.sleep(0.01)
+        caller.kill()
+        pose, end = servos.arm.angle.copy(), time.monotonic() + 30
+        while servos.torque != HOLDING and time.monotonic() < end:
+            time.sleep(0.01)
+        goals = len(servos.goals)
+        time.sleep(0.5)
+        assert (servos.releases, servos.torque, len(servos.goals)) == (0, HOLDING, goals)
+    assert servos.register(P) == [16] * 6
+    assert abs(servos.arm.angle[0] - pose[0]) < 0.1
 
 
 @pytest.fixture
@@ -178,7 +242,7 @@ def test_run_compares_controllers_in_real_time(command, servos, tmp_path):
     assert run.returncode == 0, err
     assert json.loads(out)["results"][1]["gain"] > 3
     assert np.abs(servos.arm.angle - rest).max() < 0.05
-    assert (servos.releases, servos.torque) == (0, [1] * 6)
+    assert (servos.releases, servos.torque) == (0, HOLDING)
     assert sum(each.duration for each in read_logs(tmp_path / "log.csv").segments) > 15
 
 
@@ -191,7 +255,7 @@ def test_ctrl_c_leaves_the_arm_holding(command, servos, tmp_path):
     _, err = run.communicate()
     time.sleep(1)
     assert (run.returncode, "interrupted" in err, "Traceback" in err) == (1, True, False), err
-    assert (servos.releases, servos.torque) == (0, [1] * 6)
+    assert (servos.releases, servos.torque) == (0, HOLDING)
     assert np.abs(servos.arm.angle - pose).max() < 0.15
     assert len((tmp_path / "log.csv").read_text().splitlines()) >= len(servos.goals)
 

@@ -1,5 +1,6 @@
 """A camera that sees grey, which LeRobot finds as a plug-in."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,15 @@ from lerobot.cameras import Camera, CameraConfig
 @CameraConfig.register_subclass("grey")
 @dataclass
 class GreyCameraConfig(CameraConfig):
-    pass
+    slow_frames: int = 0  # that take 55 ms each, after the first 30
 
 
 class GreyCamera(Camera):
     is_connected = False
+
+    def __init__(self, config):
+        super().__init__(config)
+        self._slow, self._frames = range(30, 30 + config.slow_frames), 0
 
     @staticmethod
     def find_cameras():
@@ -26,6 +31,9 @@ class GreyCamera(Camera):
         self.is_connected = False
 
     def read(self, *_, **__):
+        if self._frames in self._slow:
+            time.sleep(0.055)
+        self._frames += 1
         return np.full((self.height, self.width, 3), 128, np.uint8)
 
     async_read = read_latest = read
