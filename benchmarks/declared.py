@@ -7,7 +7,7 @@ from tables import publish
 
 from subtick.arm.constants import BUILT_IN
 from subtick.arm.parameters import PARAMETERS, allowed_range
-from subtick.envs.suites import OTHER_FACTORS
+from subtick.envs.factors import OTHER_FACTORS
 
 
 def parameters():

@@ -35,7 +35,9 @@ if TYPE_CHECKING:
     from subtick.control.planner import Planner
     from subtick.control.settings import Range
     from subtick.controllers import make_controller, make_policy
+    from subtick.envs.draws import Noise
     from subtick.envs.suites import Suite
+    from subtick.eval.budget import Budget, budget
     from subtick.eval.evaluate import evaluate
     from subtick.eval.results import Results
     from subtick.eval.trace import Trace
@@ -45,9 +47,11 @@ if TYPE_CHECKING:
     from subtick.train.losses import Window
 
 __all__ = [
+    "Budget",
     "Controller",
     "Estimate",
     "InputError",
+    "Noise",
     "Observer",
     "Planner",
     "Range",
@@ -56,6 +60,7 @@ __all__ = [
     "Suite",
     "Trace",
     "Window",
+    "budget",
     "evaluate",
     "export_onnx",
     "make_controller",
@@ -68,7 +73,9 @@ _HOMES = {
     "control.planner": ["Planner"],
     "control.settings": ["Range"],
     "controllers": ["make_controller", "make_policy"],
+    "envs.draws": ["Noise"],
     "envs.suites": ["Suite"],
+    "eval.budget": ["Budget", "budget"],
     "eval.evaluate": ["evaluate"],
     "eval.results": ["Results"],
     "eval.trace": ["Trace"],

@@ -14,6 +14,7 @@ LOG = Path(__file__).with_name("released") / "0.2.0" / "log.csv"
 # Each command that writes, with `--out out`, and a file that it would write.
 WRITERS = {
     "bench": (["--out", "out"], "out/results.json"),
+    "budget": (["--out", "out"], "out/budget.json"),
     "study": (["--out", "out"], "out/study.json"),
     "sweep": (["--out", "out"], "out/sweep.json"),
     "train": (["--out", "out"], "out/config.toml"),

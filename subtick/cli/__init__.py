@@ -9,6 +9,7 @@ import sys
 import typer
 
 from subtick.cli.bench import bench
+from subtick.cli.budget import budget
 from subtick.cli.desk import desk
 from subtick.cli.excite import excite
 from subtick.cli.export import export
@@ -29,6 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(bench)
+app.command()(budget)
 app.command()(train)
 app.command()(tune)
 app.command()(sweep)

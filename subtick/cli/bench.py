@@ -9,9 +9,11 @@ from subtick.cli import log_options
 from subtick.cli.options import (
     SUITES_HELP,
     Constants,
+    Controllers,
     Json,
     Rate,
     Settings,
+    Split,
     names,
     print_json,
     progress_bar,
@@ -21,16 +23,16 @@ from subtick.errors import InputError
 
 def bench(
     context: typer.Context,
-    controllers: Annotated[
-        str, typer.Option(metavar="A,B", help="Aliases, or PLANNER+OBSERVER.")
-    ] = "direct,pi,mpc,mpca,mpc+ekf,learned",
+    controllers: Controllers = "direct,pi,mpc,mpca,mpc+ekf,learned",
     suites: Annotated[
         str,
         typer.Option(metavar="A,B", help=SUITES_HELP),
     ] = "lerobot,drift,load",
     vary: Annotated[
-        str | None,
-        typer.Option(metavar="FACTOR=A,B", help="Score each value, as in backlash=0,0.005,0.015."),
+        list[str] | None,
+        typer.Option(
+            metavar="FACTOR=A,B", help="Score each value, as in bits=10,12. Twice gives a grid."
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(help="The first test seed.")] = 0,
     seeds: Annotated[int, typer.Option(help="Seeds to pool; published figures pool 5.")] = 1,
@@ -52,9 +54,7 @@ def bench(
         typer.Option(metavar="NAME", help="For the ratios.", show_default="mpca, or the first"),
     ] = None,
     engine: Annotated[str, typer.Option(metavar="mujoco|fast")] = "mujoco",
-    split: Annotated[
-        str, typer.Option(metavar="test|validation", help="Make your choices on validation.")
-    ] = "test",
+    split: Split = "test",
     paths: Annotated[
         list[Path] | None,
         typer.Option(metavar="LOG", help="Track recorded actions instead of drawn paths."),
@@ -85,7 +85,7 @@ def bench(
             names(controllers),
             names(suites),
             episodes,
-            vary=_factor_values(vary) if vary else None,
+            vary=_factor_values(vary or []),
             seed=seed,
             seeds=seeds,
             split=split,
@@ -106,11 +106,14 @@ def bench(
         log_options.print_notes([f"Wrote {path}" for path in results.save(out)])
 
 
-def _factor_values(text: str) -> dict[str, list[float]]:
-    factor, _, values = text.partition("=")
-    try:
-        return {factor.strip().lower(): [float(value) for value in values.split(",")]}
-    except ValueError as error:
-        raise InputError(
-            f"--vary takes FACTOR=A,B with numbers, as in bits=10,12; got {text!r}"
-        ) from error
+def _factor_values(texts: list[str]) -> dict[str, list[float]]:
+    factors: dict[str, list[float]] = {}
+    for text in texts:
+        factor, _, values = text.partition("=")
+        try:
+            factors.setdefault(factor.strip().lower(), []).extend(map(float, values.split(",")))
+        except ValueError as error:
+            raise InputError(
+                f"--vary takes FACTOR=A,B with numbers, as in bits=10,12; got {text!r}"
+            ) from error
+    return factors

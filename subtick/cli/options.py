@@ -12,11 +12,15 @@ CONSTANTS_HELP = (
     "Servo constants: lerobot, stiff, study, so101, sticky, or a file from `subtick fit`."
 )
 SUITES_HELP = (
-    "TOML files, or any of lerobot, stiff, teleop, chunks, odd, holds, pressed, nominal, study, "
-    "drift, load, sticky, unseen and heldout."
+    "TOML files, or any of lerobot, settled, teleop, chunks, drawing, stiff, odd, holds, pressed, "
+    "nominal, study, drift, load, sticky, unseen and heldout."
 )
 
 Constants = Annotated[str | None, typer.Option(metavar="NAME|FILE", help=CONSTANTS_HELP)]
+Controllers = Annotated[str, typer.Option(metavar="A,B", help="Aliases, or PLANNER+OBSERVER.")]
+Split = Annotated[
+    str, typer.Option(metavar="test|validation", help="Make your choices on validation.")
+]
 Rate = Annotated[float, typer.Option(metavar="HZ", help="Control rate, 20 to 120.")]
 Settings = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="From `subtick tune`; may repeat.")

@@ -4,8 +4,10 @@ Every number is a hash of (episode key, name, index), by the SplitMix64 finalise
 Lea and Flood (2014).
 """
 
+import itertools
 import math
 import zlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,13 +15,14 @@ from scipy.special import ndtri
 
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Mask
-from subtick.errors import look_up, require_within
+from subtick.errors import InputError, look_up, require_within
 from subtick.jit import inline, kernel
 
 Keys = NDArray[np.uint64]
 Shape = tuple[int, ...]
 
 SPLITS = {"train": 1, "validation": 2, "test": 3}
+_OWN_NOISE = 1 << 42  # keeps a `Noise` apart from the episode's other draws
 
 
 @inline
@@ -104,3 +107,31 @@ class Draws:
 
     def chance(self, name: str, probability: float, shape: Shape = (1,)) -> Mask:
         return self.uniform(f"{name}?", 0, 1, shape) < probability
+
+
+class Noise:
+    """Random numbers for your own sensor or disturbance, with a row for each arm.
+
+    They are new at each call and each step, and the same for every controller that meets the
+    episode. `size` is (arms, 5) by default, and must start with the number of arms.
+    """
+
+    def __init__(self, keys: Keys, steps: NDArray[np.int64], use: str) -> None:
+        self._keys, self._use, self._calls = keys, use, itertools.count()
+        self._draws = Draws(_mix_each(keys, _OWN_NOISE + steps), steps)
+
+    @property
+    def episode(self) -> "Noise":
+        """Numbers that stay the same throughout the episode, such as a sensor's offset."""
+        return Noise(self._keys, np.full(len(self._keys), -1), f"{self._use} {next(self._calls)}")
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: int | Shape | None = None) -> Floats:
+        arms = len(self._keys)
+        shape = (arms, JOINTS) if size is None else tuple(np.atleast_1d(size).tolist())
+        if shape[:1] != (arms,):
+            raise InputError(f"rng's size must start with the {arms} arms, got {size}")
+        units = self._draws.uniform(f"{self._use} {next(self._calls)}", 0, 1, shape[1:])
+        return low + (high - low) * units
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: int | Shape | None = None) -> Floats:
+        return loc + scale * ndtri(self.uniform(size=size))

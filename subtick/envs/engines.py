@@ -1,6 +1,7 @@
 """The two engines. They share the servos and differ only in the rigid-body step."""
 
 from functools import partial
+from typing import Any
 
 import mujoco.batch
 
@@ -19,8 +20,19 @@ class MujocoPlant(Plant):
 
     def __init__(self, arms: int, dt: float) -> None:
         super().__init__(arms, dt)
-        model = load_model()
-        model.opt.timestep = dt / self.substeps
+        self._bind()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """MuJoCo is handed the whole state at each substep, so a copy just takes a new one."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._bind()
+
+    def _bind(self) -> None:
+        model, arms = load_model(), self.arms
+        model.opt.timestep = self.dt / self.substeps
         payload = model.body("payload").id
         if arms == 1:  # a batch costs half as much again for each call
             data = mujoco.MjData(model)

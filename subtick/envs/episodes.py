@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from subtick.arm.timing import preview_rows
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Records
-from subtick.envs.draws import Draws
+from subtick.envs.draws import Draws, Noise
 from subtick.envs.paths import FAMILIES, IN_TURN, draw_paths
+from subtick.envs.tip import DRAWING_POSE
+from subtick.errors import InputError
 
 LEAD_IN_S = 0.5  # on the first target, unscored
 PATH_S = 6.0
@@ -46,8 +48,8 @@ WORLD = np.dtype(
     ]
 )
 
-# From times (n,) in s, angles and speeds (n, 5), to torques (n, 5) in N·m.
-Disturbance = Callable[[Floats, Floats, Floats], Floats]
+Disturbance = Callable[..., Floats]  # this and the next are described at `Suite`
+Sensor = Callable[[Floats, Noise], Floats]
 
 
 @dataclass
@@ -65,14 +67,21 @@ class Episodes:
     lengths: NDArray[np.int64]  # (n,) steps that count; only recorded paths differ in length
     preview_s: float | None = None  # None: all that a controller can use
     disturbance: Disturbance | None = None
+    sensor: Sensor | None = None
+    unscored_s: float = 0.0  # at the start of the path
 
     def __len__(self) -> int:
         return len(self.world)
 
     @property
     def lead_in(self) -> int:
-        """The number of unscored steps."""
+        """The number of steps before the path begins."""
         return round(LEAD_IN_S / self.dt)
+
+    @property
+    def unscored(self) -> int:
+        """The number of steps before the error counts."""
+        return self.lead_in + round(self.unscored_s / self.dt)
 
     @property
     def rows(self) -> int:
@@ -91,6 +100,8 @@ class Episodes:
     def along(self, paths: Sequence[Floats]) -> "Episodes":
         """The same arms and surroundings, on recorded `paths`: one (rows, 5) in rad an episode."""
         lengths = np.array([self.lead_in + len(path) - 1 for path in paths])
+        if lengths.min() <= self.unscored and self.unscored_s:
+            raise InputError(f"a recorded path ends within the unscored {self.unscored_s:g} s")
         rows = lengths.max() + 1
         ends = [((self.lead_in, rows - self.lead_in - len(path)), (0, 0)) for path in paths]
         targets = np.array([np.pad(*each, mode="edge") for each in zip(paths, ends, strict=True)])
@@ -100,7 +111,8 @@ class Episodes:
     def take_family(self, draws: Draws, name: str) -> None:
         """Give every episode a path of this family."""
         self.family[:] = list(FAMILIES).index(name)
-        self.targets[:] = self.targets[:, :1] + FAMILIES[name](draws, self.time)
+        pose = DRAWING_POSE if name == "drawing" else self.targets[:, :1]
+        self.targets[:] = pose + FAMILIES[name](draws, self.time)
 
 
 def plain_episodes(draws: Draws, nominal: Records, dt: float, path_s: float = PATH_S) -> Episodes:

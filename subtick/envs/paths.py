@@ -11,6 +11,9 @@ from scipy.special import ndtr
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats
 from subtick.envs.draws import Draws
+from subtick.envs.tip import DRAWING_CENTRE, DRAWING_POSE, joint_angles
+
+Points = NDArray[np.complexfloating]  # in a plane
 
 # Of a hand's strokes, and of its corrections: how long they last, and their top speed in rad/s.
 _HAND_S = (0.45, 2.4), (0.1, 0.3)
@@ -106,7 +109,52 @@ def hand(draws: Draws, time: Floats) -> Floats:
     return offset
 
 
-FAMILIES = {path.__name__: path for path in (hold, reach, multisine, policy, hand, settle)}
+def _square(lap: Floats) -> Points:
+    sides = np.floor(4 * lap) + _quintic(4 * lap % 1)  # it stops at each corner
+    return np.interp(sides, range(5), [-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j, -1 - 1j])
+
+
+def _circle(lap: Floats) -> Points:
+    return np.exp(2j * np.pi * _quintic(lap))
+
+
+def _spiral(lap: Floats) -> Points:
+    out = np.sin(np.pi * lap) ** 2  # and back in along the same line
+    return out * np.exp(4j * np.pi * out)
+
+
+def _eight(lap: Floats) -> Points:
+    phase = 2 * np.pi * _quintic(lap)
+    return np.sin(2 * phase) / 2 + 1j * np.sin(phase)
+
+
+# From a lap's progress, 0 to 1, to points. Each starts and ends at one point, at rest.
+FIGURES = {"circle": _circle, "square": _square, "spiral": _spiral, "eight": _eight}
+
+
+def figure_path(figure: str, radius: Floats | float, laps: Floats) -> Floats:
+    """Angles (…, 5) in rad that draw a figure of this `radius` in m upright before the arm."""
+    points = radius * FIGURES[figure](laps % 1)
+    across = np.stack([np.zeros(points.shape), -points.real, points.imag], axis=-1)
+    return joint_angles(DRAWING_CENTRE + across)
+
+
+def drawing(draws: Draws, time: Floats) -> Floats:
+    """Each of `FIGURES` in turn, 20 to 100 mm across, in laps of 3 to 6 s.
+
+    Its offsets are from `DRAWING_POSE`, and start on the figure rather than at zero.
+    """
+    radius = draws.log_uniform("figure size", 0.01, 0.05, (1,))
+    laps = np.maximum(time, 0) / draws.uniform("lap time", 3, 6, (1,))
+    angle = np.empty((*time.shape, JOINTS))
+    for index, figure in enumerate(FIGURES):
+        chosen = draws.turn % len(FIGURES) == index
+        angle[chosen] = figure_path(figure, radius[chosen], laps[chosen])
+    return angle - DRAWING_POSE
+
+
+FAMILIES = {path.__name__: path for path in (hold, reach, multisine, policy, hand, settle, drawing)}
+DRAWING = list(FAMILIES).index("drawing")  # also the family of a user's own path at the tip
 IN_TURN = 4  # the first families, which episodes take in turn
 
 

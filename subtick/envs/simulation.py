@@ -1,7 +1,10 @@
 """Episodes in progress: goals go in, readings come out, and the truth is kept for the score."""
 
 import copy
+import inspect
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +19,7 @@ from subtick.arm.timing import whole_steps
 from subtick.arm.units import GOAL_REACH, JOINTS, MAX_ARMS, TICK, to_ticks
 from subtick.arrays import Block, Floats, Indices, Records, Ticks, World
 from subtick.envs.actions import preview
-from subtick.envs.draws import mix, normal, unit
+from subtick.envs.draws import Noise, mix, normal, unit
 from subtick.envs.engines import ENGINES
 from subtick.envs.episodes import Episodes
 from subtick.errors import InputError, look_up, require_within
@@ -24,6 +27,7 @@ from subtick.jit import inline, kernel
 
 _GRASP_S = 0.2  # for a payload's weight to come on or off
 _PRESS_S = 0.3  # for a hand to press in
+_WORST_SENSOR = 2 * math.pi  # rad
 _PER_EPISODE = ("nominal", "servos", "world", "family", "targets", "start_error")
 
 # Where each use of noise finds its numbers among those of one step.
@@ -39,6 +43,7 @@ ARM = np.dtype(
         ("angle", float, JOINTS),  # rad, true
         ("speed", float, JOINTS),  # rad/s, true
         ("disturbance", float, JOINTS),  # N·m
+        ("sensor_error", float, JOINTS),  # rad, of the user's own sensor
         ("touched_at", float),  # m along the direction of a press, where it began
         ("resolution", float, JOINTS),  # rad
         ("plain_sensor", np.int64),  # whether it is free of delay, eccentricity and noise
@@ -59,6 +64,11 @@ class Simulation:
         self.state = np.zeros(arms, ARM)
         self._history = np.zeros((arms, JOINTS, 2 + whole_steps(MAX_READ_DELAY_S, dt)))  # encoders
         self._lead_in = episodes.lead_in
+        if episodes.sensor:
+            _needs(episodes.sensor, 2, "sensor(angle, rng)")
+        if episodes.disturbance:
+            usage = "disturbance(time, angle, speed, rng)"
+            self._random_disturbance = _needs(episodes.disturbance, 3, usage, optional=1) == 4
         self.restart(np.arange(arms), episodes)
 
     steps_done = property(lambda self: self.state["steps_done"])
@@ -88,6 +98,7 @@ class Simulation:
         state["resolution"] = resolution(servos)
         state["plain_sensor"] = ~(servos["delay"] + servos["eccentricity"] + servos["noise"]).any(1)
         self.state[arms] = state
+        self._misread(self.steps_done)
         _first_readings(self.plant.blocks, self.episodes.world, self.state, self._history, arms)
 
     def preview(self, rows: int | None = None) -> Floats:
@@ -102,21 +113,49 @@ class Simulation:
         if self.episodes.disturbance:
             self._disturb()
         known = plant.blocks, self.episodes.world, self.state, self._history, plant.dt
-        _step(*known, self._lead_in, goal, True, plant.substeps * self.fused, self.fused)
-        if not self.fused:
+        at_once = self.fused and not self.episodes.sensor
+        _step(*known, self._lead_in, goal, True, plant.substeps * at_once, at_once)
+        if not at_once:
             plant.advance()
+            self._misread(self.steps_done + 1)
             _step(*known, self._lead_in, goal, False, 0, True)
 
     def _disturb(self) -> None:
-        assert self.episodes.disturbance
+        disturbance = self.episodes.disturbance
+        assert disturbance
         time = (self.steps_done - self._lead_in + 0.5) * self.plant.dt
-        torque = np.asarray(self.episodes.disturbance(time, self.angle.copy(), self.speed.copy()))
+        arguments: tuple[Any, ...] = time, self.angle.copy(), self.speed.copy()
+        if self._random_disturbance:
+            arguments += (Noise(self.episodes.world["key"], self.steps_done, "disturbance"),)
+        torque = np.asarray(disturbance(*arguments), float)
         if torque.shape not in ((), (JOINTS,), self.angle.shape) or not np.isfinite(torque).all():
             raise InputError(
                 f"disturbance(time, angle, speed) must give finite torques of shape "
                 f"{self.angle.shape}; got shape {torque.shape}"
             )
         self.state["disturbance"] = torque
+
+    def _misread(self, steps: Indices) -> None:
+        """Ask the user's sensor, if there is one, what it sees after each arm's `steps`."""
+        if not self.episodes.sensor:
+            return
+        angle, noise = self.plant.get("angle"), Noise(self.episodes.world["key"], steps, "sensor")
+        seen = np.asarray(self.episodes.sensor(angle.copy(), noise), float)
+        if seen.shape != angle.shape or not (np.abs(seen - angle) <= _WORST_SENSOR).all():
+            raise InputError(
+                f"sensor(angle, rng) must give angles in rad of shape {angle.shape}, each within "
+                f"{_WORST_SENSOR:g} rad of the true one; got shape {seen.shape}: {seen.flat[:5]}"
+            )
+        self.state["sensor_error"] = seen - angle
+
+
+def _needs(function: Callable[..., Any], count: int, usage: str, optional: int = 0) -> int:
+    """The fewest arguments that `function` takes, of `count` and the `optional` ones after them."""
+    for each in range(count, count + optional + 1):
+        with suppress(TypeError):
+            inspect.signature(function).bind(*range(each))
+            return each
+    raise InputError(f"expected a function like {usage}, got one of {inspect.signature(function)}")
 
 
 @inline
@@ -189,6 +228,7 @@ def _sense(b: Block, i: int, world: World, arm: Arm, history: Floats, dt: float)
             seen += b.eccentricity[j, i] * math.sin(seen + math.tau * unit(world.key, j))
             seen += b.noise[j, i] * normal(mix(world.key, _index(step, _READ_NOISE + j)), 0)
         if not dropped:
+            seen += arm.sensor_error[j]
             arm.reading[j] = np.rint(seen / arm.resolution[j]) * (arm.resolution[j] / TICK)
 
 

@@ -110,7 +110,7 @@ class Task:
     def view(self) -> View:
         sim, episodes = self.sim, self.sim.episodes
         known = sim.state, episodes.world, episodes.targets, episodes.dt
-        return View(*_view(*known, self.rows, self._lead_in, self.steps, self._present))
+        return View(*_view(*known, self.rows, episodes.unscored, self.steps, self._present))
 
 
 @kernel
@@ -132,7 +132,7 @@ def _view(
     targets: Floats,
     dt: float,
     rows: int,
-    lead_in: int,
+    unscored: int,
     steps: int,
     present: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Mask, Mask]:
@@ -148,5 +148,5 @@ def _view(
             angle[n, j], present[n, j] = arm.angle[j], target[n, 0, j]
             squares += ((arm.angle[j] - targets[n, row, j]) / MRAD) ** 2
         reward[n] = -math.sqrt(squares / JOINTS + 1)
-        scored[n], over[n] = arm.steps_done > lead_in, arm.steps_done >= steps
+        scored[n], over[n] = arm.steps_done > unscored, arm.steps_done >= steps
     return reading, target, goal, angle, reward, scored, over

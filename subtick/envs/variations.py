@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -154,6 +155,10 @@ def uneven_steps(episodes: Episodes, draws: Draws) -> None:
     episodes.world["missed_steps"] = draws.uniform("missed steps", 0, 0.05, ())
 
 
+def drawing(episodes: Episodes, draws: Draws) -> None:
+    episodes.take_family(draws, "drawing")
+
+
 def teleoperated(episodes: Episodes, draws: Draws) -> None:
     """A hand on a leader arm, whose encoders give one action a step."""
     episodes.take_family(draws, "hand")
@@ -173,14 +178,14 @@ def chunked(episodes: Episodes, draws: Draws) -> None:
 
 def payload(lightest: float, heaviest: float) -> Variation:
     """A mass in kg that the gripper picks up and later puts down."""
+    return partial(_pick_up, lightest, heaviest)
 
-    def vary(episodes: Episodes, draws: Draws) -> None:
-        world = episodes.world
-        world["payload"] = draws.uniform("payload", lightest, heaviest, ())
-        world["pick_up"] = draws.uniform("pick up", -1.3, 4, ())
-        world["put_down"] = world["pick_up"] + draws.uniform("carry", 1.5, 6.7, ())
 
-    return vary
+def _pick_up(lightest: float, heaviest: float, episodes: Episodes, draws: Draws) -> None:
+    world = episodes.world
+    world["payload"] = draws.uniform("payload", lightest, heaviest, ())
+    world["pick_up"] = draws.uniform("pick up", -1.3, 4, ())
+    world["put_down"] = world["pick_up"] + draws.uniform("carry", 1.5, 6.7, ())
 
 
 def load_share_either_way(episodes: Episodes, draws: Draws) -> None:

@@ -2,9 +2,10 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,9 @@ from subtick.envs.suites import Suite, SuiteSource, get_suite
 from subtick.errors import InputError, look_up, require_within
 from subtick.eval.metrics import Scores
 from subtick.eval.oracle import with_truths
+from subtick.eval.outcome import RATE, Conditions, Entry
 from subtick.eval.policies import FunctionPolicy, Sb3Policy
-from subtick.eval.results import Conditions, Entry, Results
+from subtick.eval.results import Results
 from subtick.eval.rollout import MAX_EPISODES, Stepper, run_episodes
 from subtick.eval.trace import Trace
 from subtick.logs import TargetPath
@@ -61,8 +63,9 @@ def evaluate(
             arm's observation and gives its action, as in the single env.
         suites: built-in names, TOML files, or `Suite` objects.
         episodes: of each suite and seed; by default 96, or every recorded path.
-        vary: one factor of a `Suite` and its values, such as `{"backlash": [0, 0.005]}`. Each
-            value is scored on the same episodes.
+        vary: one or two factors and their values, such as `{"backlash": [0, 0.005]}`. A factor is
+            one of a `Suite`, one joint's such as `elbow_flex.backlash`, or `rate` in Hz.
+            Each value, or each pair of them, is scored on the same episodes.
         seed: the first seed.
         seeds: how many seeds to pool.
         split: `test`, or `validation` for making choices.
@@ -75,18 +78,20 @@ def evaluate(
         paths: recorded targets from `subtick.logs.read_targets`, in place of the drawn ones.
         on_progress: is called with the share of the work that is done.
     """
-    named = _named(controllers)
+    named = labelled(controllers)
     chosen = [
         get_suite(s) for s in ([suites] if isinstance(suites, str | Path | Suite) else suites)
     ]
     files = [settings] if isinstance(settings, str | Path) else settings
-    factor, values = _factor(vary) if vary else (None, [])
+    varied = _factors(vary or {})
     if preview_s is not None:
         chosen = [suite.varied(preview=preview_s) for suite in chosen]
     cases = [
-        (suite.varied(**{factor: value}), value) if factor else (suite, None)
-        for suite, value in itertools.product(chosen, values if factor else [0])
+        _case(suite, rate_hz, dict(zip(varied, values, strict=True)))
+        for suite in chosen
+        for values in itertools.product(*varied.values())
     ]
+    factor, second_factor = [*varied, None, None][:2]
     episodes = (len(paths) or EPISODES) if episodes is None else episodes
     how = Conditions(
         controllers=list(named),
@@ -103,23 +108,25 @@ def evaluate(
         split=split,
         paths=[path.name for path in paths[: max(episodes, 0)]],
         factor=factor,
-        values=values,
+        values=varied.get(str(factor), []),
+        second_factor=second_factor,
+        second_values=varied.get(str(second_factor), []),
     )
     _check(how)
     check_settings([each for each in named.values() if isinstance(each, str)], files)
 
     # Every controller is made before the first episode runs, so that a bad name fails at once.
-    makers = {label: _maker(label, each, files) for label, each in named.items()}
+    makers = {label: stepper_maker(label, each, files) for label, each in named.items()}
     jobs = [
-        (label, suite, value, make(as_records(suite.nominal(constants)), period(rate_hz)))
-        for suite, value in cases
+        (label, case, make(as_records(case.suite.nominal(constants)), period(case.rate_hz)))
+        for case in cases
         for label, make in makers.items()
     ]
     entries = []
-    for label, suite, value, stepper in jobs:
+    for label, case, stepper in jobs:
         alone = getattr(stepper, "one_at_a_time", False)
-        batches = _batches(how, suite, constants, paths[:episodes], alone)
-        entries.append(Entry(label, suite.name, value, *_score(stepper, batches, how)))
+        batches = _batches(how, case, constants, paths[:episodes], alone)
+        entries.append(Entry(label, case.suite.name, case.values, *_score(stepper, batches, how)))
         on_progress(len(entries) / len(jobs))
     return Results(how, entries)
 
@@ -130,7 +137,7 @@ def _describe(constants: ConstantsSource | None) -> str | None:
     return str(constants) if constants else None
 
 
-def _named(controllers: Any) -> dict[str, Any]:
+def labelled(controllers: Any) -> dict[str, Any]:
     if isinstance(controllers, Mapping):
         return {str(label): each for label, each in controllers.items()}
     names = [controllers] if isinstance(controllers, str) else list(controllers)
@@ -141,14 +148,27 @@ def _named(controllers: Any) -> dict[str, Any]:
     return dict(zip(names, names, strict=True))
 
 
-def _factor(vary: Mapping[str, Sequence[float]]) -> tuple[str, list[float]]:
-    (factor, given), *others = vary.items()
-    values = list(map(float, np.atleast_1d(given)))
-    if others or not 0 < len(set(values)) == len(values) <= MAX_VALUES:
-        raise InputError(
-            f"vary takes one factor with 1 to {MAX_VALUES} different values; got {vary}"
-        )
-    return factor, values
+def _factors(vary: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
+    usage = f"vary takes one or two factors with different values, {MAX_VALUES} cases in all"
+    try:
+        factors = {name: list(map(float, np.atleast_1d(each))) for name, each in vary.items()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"{usage}, as in {{'bits': [10, 12]}}; got {vary}") from error
+    repeated = any(len(set(values)) < len(values) for values in factors.values())
+    if len(factors) > 2 or repeated or not 0 < math.prod(map(len, factors.values())) <= MAX_VALUES:
+        raise InputError(f"{usage}; got {vary}")
+    return factors
+
+
+class _Case(NamedTuple):
+    suite: Suite
+    rate_hz: float
+    values: tuple[float, ...]
+
+
+def _case(suite: Suite, rate_hz: float, values: dict[str, float]) -> _Case:
+    factors = {name: value for name, value in values.items() if name != RATE}
+    return _Case(suite.varied(**factors), values.get(RATE, rate_hz), tuple(values.values()))
 
 
 def _check(how: Conditions) -> None:
@@ -162,7 +182,9 @@ def _check(how: Conditions) -> None:
     look_up(dict.fromkeys(how.controllers), how.against, "controller to compare against")
 
 
-def _maker(label: str, given: Any, files: SettingsFiles) -> Callable[[Records, float], Stepper]:
+def stepper_maker(
+    label: str, given: Any, files: SettingsFiles
+) -> Callable[[Records, float], Stepper]:
     """What makes the stepper for some nominal constants and a step's length."""
     if isinstance(given, ReferencePolicy):
         given = given.controller
@@ -191,17 +213,17 @@ def _maker(label: str, given: Any, files: SettingsFiles) -> Callable[[Records, f
 
 def _batches(
     how: Conditions,
-    suite: Suite,
+    case: _Case,
     constants: ConstantsSource | None,
     paths: Sequence[TargetPath],
     one_at_a_time: bool,
 ) -> Iterator[Episodes]:
-    dt, count = period(how.rate_hz), len(paths) or how.episodes
+    suite, dt, count = case.suite, period(case.rate_hz), how.count
     longest_s = max((len(path.target) * path.dt for path in paths), default=suite.path_s)
     at_once = 1 if one_at_a_time else max(int(_ARM_STEPS_AT_ONCE * dt / longest_s), 1)
     for seed in range(how.seed, how.seed + how.seeds):
         for arms in np.array_split(np.arange(count), -(-count // at_once)):
-            episodes = suite.draw(Draws.of(how.split, seed, arms), how.rate_hz, constants)
+            episodes = suite.draw(Draws.of(how.split, seed, arms), case.rate_hz, constants)
             yield episodes.along([paths[arm].every(dt) for arm in arms]) if paths else episodes
 
 
@@ -210,13 +232,14 @@ def _score(
 ) -> tuple[Scores, Trace, Trace]:
     """The pooled scores, the worst episode, and the first ones."""
     parts, traces, worst = [], list[Trace](), -1.0
-    traced = min(_TRACED, len(how.paths) or how.episodes)
+    traced = min(_TRACED, how.count)
     for episodes in batches:
         rollout = run_episodes(stepper, episodes, how.engine)
         parts.append(scores := Scores.of(rollout))
         trace = rollout.trace()
         if scores.squares.max() > worst:
             worst, worst_trace = scores.squares.max(), trace[int(scores.squares.argmax())]
+        traced = min(traced, max(_ARM_STEPS_AT_ONCE // episodes.steps, 1))
         if sum(len(each.angle) for each in traces) < traced:
             traces.append(trace)
     stepper.reset()

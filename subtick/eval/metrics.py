@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d
 
-from subtick.arm.dynamics import tip_position
 from subtick.arm.parameters import dead_band, stiffness
 from subtick.arm.units import GOAL_REACH, JOINT_NAMES, JOINTS, MRAD, TICK
 from subtick.arrays import Floats, Mask
@@ -17,6 +16,7 @@ from subtick.envs.episodes import RECORDED
 from subtick.envs.paths import FAMILIES
 from subtick.eval.holds import score_holds, settled
 from subtick.eval.rollout import Rollout
+from subtick.eval.trace import tip_of
 from subtick.jit import kernel
 
 FAST_TARGET = 2.5  # rad/s; the simulated arm's top speed is not far above
@@ -55,7 +55,7 @@ class Scores:
     def of(cls, rollout: Rollout) -> "Scores":
         episodes, angle, target = rollout.episodes, rollout.angle, rollout.target
         step, dt = np.arange(episodes.steps)[:, None], episodes.dt
-        scored = (step >= episodes.lead_in) & (step < episodes.lengths)
+        scored = (step >= episodes.unscored) & (step < episodes.lengths)
 
         def squares(values: Floats, counted: Mask = scored) -> Floats:
             """(steps, episodes, n) in rad or m, to (episodes, n) in mrad² or mm²."""
@@ -70,11 +70,10 @@ class Scores:
         trackable = scored & ~maximum_filter1d(fast, 2 * round(_CATCH_UP_S / dt) + 1, axis=0)
         on_hold = scored & np.isin(episodes.family, (list(FAMILIES).index("hold"), RECORDED))
         holding = on_hold[..., None] & (speed < _HOLD_SPEED)
-        true_tip, target_tip = (tip_position(a[1:].reshape(-1, JOINTS)) for a in (angle, target))
         servos = episodes.servos
         strongest = (servos["max_torque"] / stiffness(servos) + dead_band(servos)) / TICK
         saturated = np.abs(rollout.goal - rollout.reading[:-1]) >= np.minimum(strongest, GOAL_REACH)
-        tip_error = (true_tip - target_tip).reshape(*scored.shape, 3)
+        tip_error = tip_of(angle[1:]) - tip_of(target[1:])
         let_go = scored & (episodes.time.T[: len(scored)] >= episodes.world["press_until"])
         rebound = -(tip_error * episodes.world["press_direction"]).sum(axis=2) * let_go
         holds = score_holds(scored & settled(target[:-1], dt), goal, angle[1:], rollout.torque, dt)
@@ -132,12 +131,12 @@ class Scores:
     @property
     def wander_mrad(self) -> float:
         """Of the joint that wanders most, as a mean over the episodes with a hold."""
-        return _mean(self.wander.max(axis=1), self.settled_s.any(axis=1)) / MRAD
+        return _mean(self.wander.max(axis=1), self.settled_s[:, 0] > 0) / MRAD
 
     @property
     def hold_torque_nm(self) -> float:
         """Of the motor that works hardest, as a mean over the episodes with a hold."""
-        return _mean(self.hold_torque.max(axis=1), self.settled_s.any(axis=1))
+        return _mean(self.hold_torque.max(axis=1), self.settled_s[:, 0] > 0)
 
     @property
     def accel_rms(self) -> float:

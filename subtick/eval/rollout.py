@@ -18,6 +18,7 @@ from subtick.eval.trace import Trace
 from subtick.eval.truth import missing_torque, true_state
 
 MAX_EPISODES = 20_000  # of one suite and seed
+_AS_THEY_ARE = ("target", "angle", "estimate", "w", "true_w")  # in a trace
 
 
 class Stepper(Protocol):
@@ -51,7 +52,7 @@ class Rollout:
     @property
     def error(self) -> Floats:
         """True angle minus target at the end of each scored step, in rad."""
-        return (self.angle - self.target)[self.episodes.lead_in + 1 :]
+        return (self.angle - self.target)[self.episodes.unscored + 1 :]
 
     def trace(self) -> Trace:
         steps = self.episodes.steps
@@ -60,10 +61,13 @@ class Rollout:
         def turned(rows: Floats) -> Floats:
             return np.where(over[..., None], np.nan, rows[:steps].transpose(1, 0, 2))
 
-        parts = self.target, self.angle, self.reading * TICK, self.goal * TICK, self.estimate
-        arrays = [turned(each) for each in (*parts, self.w, self.true_w)]
-        extras = {name: turned(rows) for name, rows in self.extras.items()}
-        return Trace(self.episodes.time[0, :steps], *arrays, extras)
+        return Trace(
+            time=self.episodes.time[0, :steps],
+            reading=turned(self.reading * TICK),
+            goal=turned(self.goal * TICK),
+            extras={name: turned(rows) for name, rows in self.extras.items()},
+            **{name: turned(getattr(self, name)) for name in _AS_THEY_ARE},
+        )
 
 
 def run_episodes(

@@ -9,7 +9,7 @@ from subtick.arrays import Floats
 from subtick.charts import colours
 from subtick.envs.episodes import RECORDED
 from subtick.envs.paths import FAMILIES
-from subtick.eval.results import Entry, Results
+from subtick.eval.outcome import Entry, Outcome
 from subtick.eval.trace import Trace
 
 TICK_MRAD = TICK / MRAD
@@ -30,7 +30,7 @@ class Standing:
 
 
 class Standings:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Outcome) -> None:
         self.bench, rows = results.conditions, results.rows
         self.paths, self.episodes = self.bench.paths, rows[0]["episodes"]
         self.overall = {
@@ -51,20 +51,6 @@ class Standings:
         rows = [each.figures for ranking in self.suites.values() for each in ranking]
         return [end for row in rows for end in (row["rms_mrad"], *row["rms_interval"])]
 
-    @property
-    def conditions(self) -> str:
-        bench, last_seed = self.bench, self.bench.seed + self.bench.seeds - 1
-        parts = (
-            f"{bench.engine} engine",
-            f"{bench.rate_hz:g} Hz",
-            bench.preview_s is not None and f"{bench.preview_s:g} s of preview",
-            f"{_count(self.episodes, f'{bench.split} episode')} a suite",
-            self.paths and _count(len(self.paths), "recorded path"),
-            f"seeds {bench.seed}–{last_seed}" if bench.seeds > 1 else f"seed {bench.seed}",
-            bench.constants and "constants from --constants",
-        )
-        return ", ".join(part for part in parts if isinstance(part, str) and part)
-
     def worst_episode(self, standing: Standing) -> str:
         return self._describe(standing, int(standing.entry.scores.squares.argmax()))
 
@@ -82,7 +68,3 @@ class Standings:
 def on_path(trace: Trace, values: Floats) -> tuple[Floats, Floats]:
     """The times (n,) in s after the lead-in, and `values` (steps, 5) at them, now in mrad."""
     return trace.time[trace.time >= 0], values[trace.time >= 0] / MRAD
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

@@ -14,6 +14,10 @@ def rms_interval(scores: Scores, repeats: int = 1) -> Interval:
     return _root_ratio_interval(scores.joint_squares.mean(axis=1), scores.steps, repeats)
 
 
+def tip_interval(scores: Scores, repeats: int = 1) -> Interval:
+    return _root_ratio_interval(scores.tip_squares, scores.steps, repeats)
+
+
 def ratio_interval(above: Scores, below: Scores, repeats: int = 1) -> Interval:
     """Of one RMS error over another on the same episodes; each resample keeps the pairs."""
     top, bottom = (scores.joint_squares.sum(axis=1) for scores in (above, below))

@@ -1,23 +1,18 @@
-"""The benchmark's results as a table for the terminal."""
+"""The benchmark's results and the budget, as tables for the terminal."""
 
+import pandas as pd
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from subtick.eval.results import Results
+from subtick.eval.outcome import Conditions, Outcome
 
 
-def as_table(results: Results) -> Table:
+def as_table(results: Outcome) -> Table:
     bench, rows = results.conditions, results.rows
-    seeds = (
-        f"seeds {bench.seed}-{bench.seed + bench.seeds - 1}"
-        if bench.seeds > 1
-        else f"seed {bench.seed}"
-    )
     table = Table(
         title="RMS error of the true angle, in mrad (one tick is 1.534)",
-        caption=f"Simulated: {bench.engine} engine, {bench.rate_hz:g} Hz, {rows[0]['episodes']} "
-        f"{bench.split} episodes a suite, {seeds}. Intervals are 95 %, paired over episodes. "
+        caption=f"Simulated: {bench}. Intervals are 95 %, paired over episodes. "
         "accel is in rad/s².",
         box=box.SIMPLE_HEAD,
         collapse_padding=True,
@@ -35,6 +30,8 @@ def as_table(results: Results) -> Table:
             "goal_step_mrad": "goal step",
             "accel_rms": "accel",
         }
+    elif results.drawn_suite:
+        figures = {"tip_rms_mm": "tip, mm", "jitter_mrad": "jitter", "accel_rms": "accel"}
     table.add_column("suite", overflow="fold")
     table.add_column("controller", overflow="fold")
     for heading in ("RMS", f"× below {bench.against}", *figures.values()):
@@ -54,5 +51,27 @@ def as_table(results: Results) -> Table:
                 *("-" if row[figure] is None else f"{row[figure]:.2f}" for figure in figures),
                 style="bold" if row["rms_mrad"] == best else None,
             )
+        table.add_section()
+    return table
+
+
+def budget_table(budget: pd.DataFrame, how: Conditions) -> Table:
+    table = Table(
+        "controller",
+        "change",
+        title=Text(f"What limits the error on {how.suites[0]}"),
+        caption=f"Simulated: {how}. A change is worth the share of the error that it takes away. "
+        "Changes overlap, so the shares do not add up.",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    for heading in ("RMS, mrad", "worth, %", "95 % interval"):
+        table.add_column(heading, justify="right")
+    for name in how.controllers:
+        first, *rows = budget[budget["controller"] == name].itertuples()
+        table.add_row(Text(name), first.change, f"{first.rms_mrad:.2f}", style="bold")
+        for row in rows:
+            interval = f"{100 * row.worth_low:.0f} to {100 * row.worth_high:.0f}"
+            table.add_row("", row.change, f"{row.rms_mrad:.2f}", f"{100 * row.worth:.0f}", interval)
         table.add_section()
     return table

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from subtick.arm.dynamics import tip_position
 from subtick.arm.timing import period
 from subtick.arrays import Floats
 from subtick.envs.draws import Draws
-from subtick.envs.paths import FAMILIES
+from subtick.envs.paths import FAMILIES, FIGURES, figure_path
 from subtick.errors import InputError, require_within
 from subtick.logs import TargetPath
 from subtick.sysid.excitation import CENTRE, SWING, excitation
@@ -21,6 +21,7 @@ MAX_PATH_S = 3600
 _TRANSIT_SPEED = 0.8  # rad/s at its peak
 _CLEARANCE = 0.03  # m above the table; the calibration's zero is only near the model's
 _DIP = 0.005  # m
+_LAP_S = 4.5  # of one figure
 
 
 def built_in_path(name: str, rate_hz: float, duration_s: float, seed: int) -> Floats:
@@ -33,9 +34,20 @@ def built_in_path(name: str, rate_hz: float, duration_s: float, seed: int) -> Fl
         return excitation(rate_hz, duration_s)
     dt = period(rate_hz)
     require_within("the duration in s", duration_s, 1, MAX_PATH_S)
+    if name == "drawing":
+        return _drawings(dt, duration_s)
     time = np.arange(round(duration_s / dt))[None] * dt
     offset = FAMILIES[name](Draws.of("validation", seed, 0), time)[0]
     return CENTRE + offset * SWING / np.maximum(np.abs(offset).max(axis=0), SWING)
+
+
+def _drawings(dt: float, duration_s: float) -> Floats:
+    """The figures one after another, 60 mm across, for as many whole laps as fit."""
+    lap, laps = np.linspace(0, 1, round(_LAP_S / dt)), max(int(duration_s / (_LAP_S + 0.5)), 1)
+    figures = [figure_path(figure, 0.03, lap) for figure in FIGURES]
+    played = list(islice(cycle(figures), laps))
+    rest = (part for a, b in pairwise(played) for part in (_move(a[-1], b[0], dt), b))
+    return np.vstack([played[0], *rest])
 
 
 def recorded_paths(paths: Sequence[TargetPath], dt: float) -> list[Floats]:

@@ -16,7 +16,7 @@ from subtick.claims import claim, write_keeping
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, look_up, require_within
 from subtick.eval.evaluate import evaluate
-from subtick.eval.results import FORMAT_VERSION as RESULTS_VERSION
+from subtick.eval.outcome import FORMAT_VERSION as RESULTS_VERSION
 from subtick.eval.rollout import MAX_EPISODES
 from subtick.files import check_version, write_whole
 from subtick.train.config import Config

@@ -96,6 +96,8 @@ def test_a_new_process_prints_the_same_json_and_nothing_else(cli):
         (["--vary", "backlash"], "FACTOR=A,B"),
         (["--vary", "slop=1,2"], "unknown factor"),
         (["--vary", "bits=10,10"], "different values"),
+        (["--vary", "rate=30,5"], "rate"),
+        (["--vary", "bits=9", "--vary", "kp=9", "--vary", "dry=0"], "one or two"),
         (["--preview", -1], "preview"),
         (["--constants", "missing.toml"], "missing.toml"),
     ],

@@ -1,10 +1,14 @@
 """`subtick.evaluate` with what researchers bring: policies, SB3 models, and a factor to vary."""
 
+from itertools import pairwise
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNormalize
 
 import subtick
 from subtick.arm.units import TICK
@@ -57,6 +61,103 @@ def test_an_sb3_model_enters_the_table_inside_its_wrappers():
     found = errors({"plain": plain, "direct": "direct", "residual": residual, "mpca": "mpca"})
     assert found["plain"] == pytest.approx(found["direct"])
     assert found["residual"] == pytest.approx(found["mpca"])
+
+
+def gentle_and_flat(env):
+    env = gym.wrappers.TransformAction(env, lambda action: 0.05 * action, env.action_space)
+    return gym.wrappers.FlattenObservation(env)
+
+
+def in_gymnasiums(wrapper):
+    how = {"engine": "fast", "split": "test"}
+    return make_vec_env("subtick:SO101Track-v0", 1, wrapper_class=wrapper, env_kwargs=how)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: in_gymnasiums(gentle_and_flat),
+        lambda: VecFrameStack(in_gymnasiums(gentle_and_flat), 3),
+        lambda: VecNormalize(VecFrameStack(TrackVecEnv(1, split="test"), 2), training=False),
+    ],
+)
+def test_an_sb3_model_scores_as_it_does_inside_other_peoples_wrappers(make):
+    env = make()
+    kind = "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
+    model, angles = PPO(kind, env, seed=0), []
+    model.policy.action_net.weight.data *= 20
+    env.seed(0)
+    observation = env.reset()
+    for _ in range(40):
+        observation, _, _, infos = env.step(model.predict(observation, deterministic=True)[0])
+        angles.append(infos[0]["true_angle"])
+    trace = subtick.evaluate({"model": model}, "load", 2, engine="fast").trace("model")
+    assert trace.angle[0, 1:41] == pytest.approx(np.array(angles), abs=1e-4)
+
+
+class Unknown(VecEnvWrapper):
+    reset = step_wait = None
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: in_gymnasiums(lambda env: gym.wrappers.StickyAction(env, 0.5)), "StickyAction"),
+        (lambda: Unknown(TrackVecEnv(1)), "Unknown"),
+    ],
+)
+def test_a_wrapper_that_cannot_be_run_is_named(make, name):
+    with pytest.raises(subtick.InputError, match=f"trained inside {name}"):
+        errors({"model": PPO("MultiInputPolicy", make())})
+
+
+def test_a_filters_sigma_is_of_the_size_of_its_error():
+    trace = subtick.evaluate("mpc+ekf", "nominal", 4, engine="fast").trace("mpc+ekf")
+    sigma = trace[2].extras["angle_sigma"]
+    assert np.array_equal(sigma, trace.extras["angle_sigma"][2])
+    assert 0.3 < np.std((trace.estimate - trace.angle) / trace.extras["angle_sigma"]) < 3
+
+
+def test_the_tips_error_is_that_of_the_traces_and_the_report_draws_them(tmp_path):
+    results = subtick.evaluate("direct", "drawing", 4, engine="fast")
+    trace, row = results.trace("direct"), results.table.iloc[0]
+    off = np.linalg.norm(trace.tip - trace.target_tip, axis=2)[:, trace.time > 0]
+    assert 1e3 * np.sqrt(np.mean(off**2)) == pytest.approx(row.tip_rms_mm, rel=0.01)
+    assert row.tip_rms_mm_low < row.tip_rms_mm < row.tip_rms_mm_high
+    drawn = results.plot_drawing().axes[1].lines[1].get_xydata()
+    assert drawn == pytest.approx(trace.tip[1, trace.time >= 0, 1:] * [-1000, 1000])
+    assert results.save(tmp_path)[-1].name == "drawing.png"
+
+
+def test_a_settled_score_leaves_out_the_start():
+    results = subtick.evaluate("direct", subtick.Suite(path_s=4, unscored_s=3), 4, engine="fast")
+    trace = subtick.evaluate("direct", "lerobot", 4, engine="fast").trace("direct")
+    error = (trace.angle - trace.target)[:, (trace.time > 3.01) & (trace.time < 4.01)]
+    assert results.entries[0].scores.steps.tolist() == [30] * 4
+    assert 1e3 * np.sqrt(np.mean(error**2)) == pytest.approx(results.table.rms_mrad[0])
+
+
+def test_two_factors_give_a_grid_and_one_may_be_the_rate():
+    vary = {"rate": [20, 40], "elbow_flex.kp": [6, 16]}
+    results = subtick.evaluate("direct", "load", 4, vary=vary, engine="fast")
+    table = results.table.set_index(["value", "second_value"])
+    alone = errors("direct", subtick.Suite("load", elbow_flex={"kp": 6}), rate_hz=40)["direct"]
+    assert (table.rms_mrad[40, 6], table.rate_hz[40, 6]) == (alone, 40)
+    assert len(results.trace("direct", value=(40, 6)).time) == 260
+    assert results.plot().axes[0].images[0].get_array()[0, 1] == alone
+
+
+@pytest.mark.parametrize(
+    ("factor", "values"),
+    [("bits", [9, 10, 11]), ("noise", [0, 1e-5, 2e-5, 3e-4]), ("noise", [1e-5, 1e-4, 1e-3])],
+)
+def test_a_factors_marks_are_possible_values_and_apart(factor, values):
+    chart = subtick.evaluate("direct", "nominal", 1, vary={factor: values}, engine="fast").plot()
+    chart.draw_without_rendering()
+    ax = chart.axes[0]
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(left.x1 + 4 < right.x0 for left, right in pairwise(boxes))
+    assert factor != "bits" or not (ax.get_xticks() % 1).any()
 
 
 def test_traces_hold_the_steps_that_were_scored():

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from subtick.claims import claim, write_keeping
-from subtick.eval.results import Results
+from subtick.eval.outcome import Outcome
 from subtick.files import inert
 
-_FILES = ("results.json", "results.csv", "errors.png", "report.html")
+_FILES = ("results.json", "results.csv", "errors.png", "report.html", "drawing.png")
 _MARK = rb'^\{\s*"version": \d+,\s*"kind": "simulated",\s*"bench":'
 
 
@@ -19,20 +19,24 @@ def claim_report(out: Path) -> AbstractContextManager[None]:
     return claim(*(out / name for name in _FILES), mark=_MARK)
 
 
-def write_report(results: Results, out: Path) -> list[Path]:
-    """Write results.json, results.csv, errors.png and report.html; returns their paths."""
-    from subtick.eval.report.page import as_html  # so that a claim needs no plotting
+def write_report(results: Outcome, out: Path) -> list[Path]:
+    """Write the files, of which drawing.png needs paths at the tip; returns their paths."""
+    from subtick.eval.plots import drawing_chart, headline_chart  # a claim needs no plotting
+    from subtick.eval.report.page import as_html
 
     with claim_report(out):
-        picture = results.plot().as_bytes(dpi=150)
+        picture, drawn = headline_chart(results).as_bytes(dpi=150), results.drawn_suite
+        drawing = drawing_chart(results.case(drawn, None)).as_bytes() if drawn else None
         contents = (
             json.dumps(results.as_json(), indent=2),
-            _as_csv(results.table),
+            as_csv(results.table),
             picture,
-            as_html(results, picture).encode(errors="backslashreplace"),
+            as_html(results, picture, drawing).encode(errors="backslashreplace"),
+            drawing,
         )
-        return write_keeping(dict(zip((out / name for name in _FILES), contents, strict=True)))
+        files = zip(_FILES, contents, strict=True)
+        return write_keeping({out / name: content for name, content in files if content})
 
 
-def _as_csv(table: pd.DataFrame) -> str:
+def as_csv(table: pd.DataFrame) -> str:
     return str(table.map(inert).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))

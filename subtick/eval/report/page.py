@@ -12,8 +12,8 @@ from subtick.arm.units import JOINT_NAMES, JOINTS
 from subtick.arrays import Floats
 from subtick.charts import BAND, Chart, extremes, figure_text, log_marks, style
 from subtick.eval.metrics import FAST_TARGET
+from subtick.eval.outcome import FORMAT_VERSION, Outcome
 from subtick.eval.plots import log_y
-from subtick.eval.results import FORMAT_VERSION, Results
 from subtick.eval.standings import TICK_MRAD, Standing, Standings, on_path
 from subtick.rms import rms
 
@@ -30,7 +30,7 @@ class Card:
 
 
 @style()
-def as_html(results: Results, headline_png: bytes) -> str:
+def as_html(results: Outcome, headline_png: bytes, drawing_png: bytes | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("subtick.eval.report", "templates"),
         autoescape=True,
@@ -50,6 +50,7 @@ def as_html(results: Results, headline_png: bytes) -> str:
         TICK_MRAD=TICK_MRAD,
         oracle=any("+oracle" in name or "+true_" in name for name in standings.names),
         headline=_data_url("png", headline_png),
+        drawing=drawing_png and _data_url("png", drawing_png),
         shade=lambda value: f"{math.log(min(max(value, low), high) / low, high / low):.0%}",
         costs={suite: (each, _costs(each, errors)) for suite, each in suites.items()},
         worst={suite: [_worst(each, standings) for each in suites[suite]] for suite in suites},
