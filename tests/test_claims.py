@@ -19,6 +19,7 @@ WRITERS = {
     "sweep": (["--out", "out"], "out/sweep.json"),
     "train": (["--out", "out"], "out/config.toml"),
     "trial": (["--sim", "--out", "out"], "out/trial.json"),
+    "desk": (["--out", "out"], "out/desk.json"),
     "tune": (["--out", "out.toml"], "out.toml"),
     "fit": ([LOG, "--out", "out.toml"], "out.toml"),
     "export": (["gru", "--out", "out.onnx"], "out.onnx"),
@@ -49,7 +50,7 @@ def test_a_users_file_in_the_way_stops_the_command(cli, command):
 @pytest.mark.parametrize("command", WRITERS)
 def test_a_command_does_not_start_on_an_output_that_another_holds(cli, command):
     arguments, file = WRITERS[command]
-    held = claim_folder(Path("out")) if command in ("train", "trial") else claim(Path(file))
+    held = claim_folder(Path("out")) if command in ("train", "trial", "desk") else claim(Path(file))
     with held, ThreadPoolExecutor() as pool:
         status, _, message = pool.submit(cli, command, *arguments).result()
     assert (status, "another subtick is writing out" in message) == (2, True)

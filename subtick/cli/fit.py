@@ -33,8 +33,11 @@ def fit(
         float | None,
         typer.Option(metavar="P", help="The servos' P register.", show_default="the log's, or 16"),
     ] = None,
+    advice: Annotated[
+        bool, typer.Option(help="Simulate what the LeRobot plug-in would gain on this arm.")
+    ] = True,
 ) -> None:
-    """Find an arm's servo constants from its logs."""
+    """Find an arm's servo constants from its logs, and say how to use them."""
     from rich.console import Console
 
     from subtick.logs import read_logs
@@ -55,3 +58,11 @@ def fit(
     print(*remarks, *report.summary(result), news, "", verdict, sep="\n")
     if not verdict.usable:
         raise typer.Exit(2)
+    if advice:
+        from subtick.advice import advise
+
+        servos = "stock" if recording.goal_profile else "stiff"
+        with Console(stderr=True).status("Trying the fit at the desk"):
+            found = advise(out, recording.actions, servos)
+        Console().print("", found.as_table())
+        print(found.as_text())

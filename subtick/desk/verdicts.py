@@ -115,7 +115,7 @@ def run_desk(
     setup, planned = setup or Setup(), trials(scenarios, effort, hands)
     everyone = drivers(controllers, setup)
     for driver in everyone:  # finds bad names, and compiles once what every process will need
-        with _quietly():
+        with quietly():
             Rig(driver, "exact", setup).start()
     jobs = min(jobs or os.cpu_count() or 1, len(planned))
     forking = jobs > 1 and "fork" in multiprocessing.get_all_start_methods()
@@ -132,7 +132,7 @@ def run_desk(
 def perform(trial: Trial, driver: Driver, setup: Setup) -> tuple[Rig, Mapping[str, Any]]:
     """The rig after the trial, and the figures."""
     rig = Rig(driver, trial.arm, setup)
-    with _quietly():
+    with quietly():
         return rig, SCENARIOS[trial.scenario].script(rig, trial.given)
 
 
@@ -154,7 +154,7 @@ def _judge(everyone: Sequence[Driver], setup: Setup, trial: Trial) -> list[Check
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The scenarios provoke the bridge's warnings on purpose."""
     logger = logging.getLogger("subtick.hardware.bridge")
     before, logger.disabled = logger.disabled, True

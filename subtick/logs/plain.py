@@ -26,10 +26,10 @@ MAX_HEADER_LENGTH = 100_000
 
 _TIME_NAMES = ("time", "time_s", "timestamp", "t")
 _EPISODE_NAMES = ("episode", "episode_index")
+_TARGETS = [f"{joint}_target" for joint in JOINT_NAMES]
 _REGISTERS = ("p_gain", "acceleration")
-_USED = re.compile(
-    f"_(goal|pos)$|^({'|'.join((*_TIME_NAMES, *_EPISODE_NAMES, VERSION_COLUMN, *_REGISTERS))})$"
-)
+_SINGLE = (*_TIME_NAMES, *_EPISODE_NAMES, VERSION_COLUMN, *_REGISTERS)
+_USED = re.compile(f"_(goal|pos|target)$|^({'|'.join(_SINGLE)})$")
 _EXPECTED = (
     "a log has the columns time, shoulder_pan.goal, shoulder_pan.pos and so on, or you name its "
     f"own with {EXAMPLE}"
@@ -56,6 +56,9 @@ def read_plain(path: Path, side: str | None, columns: Columns) -> Table:
     has_readings = any(name.endswith("_pos") for name in names)
     if has_readings:
         used += joint_columns(names, "_pos", side, path)
+    targets = [names.index(name) for name in _TARGETS if name in names and VERSION_COLUMN in names]
+    has_targets = cells.iloc[:, targets].notna().any().sum() == JOINTS
+    used += targets if has_targets else []
     episodes = [names.index(name) for name in _EPISODE_NAMES if name in names][:1]
     values = _numbers(cells.iloc[:, used + episodes], path)
     gains, accelerations = (
@@ -68,6 +71,7 @@ def read_plain(path: Path, side: str | None, columns: Columns) -> Table:
         goal=values[:, 1 : 1 + JOINTS],
         reading=values[:, 1 + JOINTS : 1 + 2 * JOINTS] if has_readings else None,
         episode=values[:, -1] if episodes else None,
+        target=values[:, len(used) - JOINTS : len(used)] if has_targets else None,
         unit="rad" if VERSION_COLUMN in names else None,
         p_gains=gains,
         goal_profile=accelerations != {0},

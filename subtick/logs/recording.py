@@ -1,7 +1,7 @@
 """Read logs of any format and unit into segments, refusing those that would mislead."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,8 @@ class Recording:
     notes: list[str]  # what was inferred or left out, to be shown to the user
     p_gain: float = USUAL_P  # the servos' P register, where the logs state it
     goal_profile: bool = True  # false where they state that the acceleration limit was off
+    # The same with the bridge's targets as their goals, where a log has those.
+    actions: list[Segment] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +83,14 @@ def read_logs(
         raise InputError(f"the logs have different P registers, {examples}; give those of one P")
     segments = _as_segments(tables, unit, calibration, episodes, notes, goal_unit)
     rounded = [replace(each, reading=np.rint(each.reading / TICK) * TICK) for each in segments]
+    actions = rounded
+    if any(table.target is not None for table in tables):
+        asked = [
+            each if each.target is None else replace(each, goal=each.target) for each in tables
+        ]
+        actions = _as_segments(asked, unit, calibration, episodes, [], goal_unit)
     profile = any(table.goal_profile for table in tables)
-    return Recording(rounded, notes, next(iter(gains), USUAL_P), profile)
+    return Recording(rounded, notes, next(iter(gains), USUAL_P), profile, actions)
 
 
 def read_targets(

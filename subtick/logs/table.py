@@ -30,6 +30,7 @@ class Table:
     goal: Floats  # (n, 5)
     reading: Floats | None  # (n, 5); None in a file of goals alone
     episode: Floats | None = None  # (n,)
+    target: Floats | None = None  # (n, 5), in the bridge's own logs
     unit: str | None = None  # where the file states it
     from_lerobot: bool = False
     bridged: bool = False  # whether its metadata says that it was recorded through the plug-in
@@ -51,6 +52,7 @@ class Table:
             goal=self.goal[rows],
             reading=None if self.reading is None else self.reading[rows],
             episode=self.episode_of_row[rows],
+            target=None if self.target is None else self.target[rows],
             notes=[*self.notes, *notes],
         )
 

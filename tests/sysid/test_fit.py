@@ -102,7 +102,7 @@ def test_the_command_names_idle_joints_and_guards_other_files(tmp_path, cli, dra
         for row, reading in enumerate(log.reading * [0, 1, 1, 1, 1]):
             writer.write(row / 30, goal[row], reading)
     out = tmp_path / "arm.toml"
-    status, said, _ = cli("fit", writer.path, "--out", out)
+    status, said, _ = cli("fit", writer.path, "--out", out, "--no-advice")
     assert status == 0
     assert "shoulder_pan: never follows its goal" in said
     assert "wrist_roll: never moves" in said

@@ -29,7 +29,7 @@ def test_learned_beats_mpca_on_constants_from_a_fit(cli, tmp_path):
     joints = {joint: {k: rng.uniform(*RANGES[k]) for k in RANGES} for joint in JOINT_NAMES}
     true.write_text(tomlkit.dumps({"version": 1} | joints))
     assert cli("excite", "--sim", "--sim-arm", true, "--duration", 90, "--out", log)[0] == 0
-    assert cli("fit", log, "--out", fitted)[0] == 0
+    assert cli("fit", log, "--out", fitted, "--no-advice")[0] == 0
 
     suite = Suite("nominal", constants=true, payload=(0, 0.2))
     episodes = suite.draw(Draws.of("test", 0, np.arange(96)), 30)

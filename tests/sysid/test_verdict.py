@@ -31,7 +31,7 @@ def fit(cli, tmp_path, monkeypatch):
         with LogWriter(Path("log.csv")) as writer:
             for row, both in enumerate(zip(segment.goal, segment.reading, strict=True)):
                 writer.write(row * segment.dt, *both)
-        status, output, errors = cli("fit", "log.csv", *options)
+        status, output, errors = cli("fit", "log.csv", "--no-advice", *options)
         return status, (output or errors).strip().splitlines()[-1]
 
     return run
