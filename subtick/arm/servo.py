@@ -234,15 +234,17 @@ def drive(b: Block, until: float, h: float) -> None:
         b.draw[i] = 0.0
         for j in range(JOINTS):
             b.draw[i] += abs(b.motor[j, i])
+    # A stage takes all joints before the next begins, so that the processor overlaps them.
     for j in range(JOINTS):
         _take_goals(b, j, until, h)
-        if b.has_profile:
-            _follow_profile(b, j, h)
-        if b.has_derivative:
-            _sample_derivative(b, j, h)
+    for j in range(JOINTS if b.has_profile else 0):
+        _follow_profile(b, j, h)
+    for j in range(JOINTS if b.has_derivative else 0):
+        _sample_derivative(b, j, h)
+    for j in range(JOINTS):
         _turn_rotor(b, j, h)
-        if b.has_gears:
-            _mesh_gears(b, j, h)
+    for j in range(JOINTS if b.has_gears else 0):
+        _mesh_gears(b, j, h)
 
 
 @inline

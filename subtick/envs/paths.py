@@ -58,8 +58,11 @@ def multisine(draws: Draws, time: Floats) -> Floats:
     shape = (3, 1, JOINTS)
     omega = 2 * np.pi * draws.uniform("frequency", 0.1, 1, shape)
     amplitude = draws.uniform("sine speed", 0.1, 0.35, shape) / omega
-    phase = omega * time[:, None, :, None] + draws.within("phase", np.pi, shape)
-    return _quintic(time)[..., None] * (amplitude * np.sin(phase)).sum(axis=1)
+    waves = omega * time[:, None, :, None]
+    waves += draws.within("phase", np.pi, shape)
+    np.sin(waves, out=waves)
+    waves *= amplitude
+    return _quintic(time)[..., None] * waves.sum(axis=1)
 
 
 def policy(draws: Draws, time: Floats) -> Floats:
@@ -84,8 +87,9 @@ def policy(draws: Draws, time: Floats) -> Floats:
 
 def _within_reach(offset: Floats) -> Floats:
     """Bend a random walk that has strayed over 2 rad, so that it stays within 2.5."""
-    stray = np.maximum(np.abs(offset) - 2, 0)
-    return offset - np.sign(offset) * (stray - 0.5 * np.sin(2 * stray))
+    stray = np.abs(offset[far := np.abs(offset) > 2]) - 2
+    offset[far] -= np.sign(offset[far]) * (stray - 0.5 * np.sin(2 * stray))
+    return offset
 
 
 def hand(draws: Draws, time: Floats) -> Floats:

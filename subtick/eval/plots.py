@@ -142,7 +142,7 @@ def drawing_chart(entries: Sequence[Entry]) -> Chart:
             ax.plot(target @ right, target @ up, color="#cfd5dd", linewidth=4)
             ax.plot(tip @ right, tip @ up, color=colour[entry.controller], linewidth=1)
             off = np.sqrt(entry.scores.tip_squares / entry.scores.steps)[episode]
-            caption = f"{np.ptp(target, axis=0).max():.0f} mm wide, {figure_text(off)} mm off"
+            caption = f"{np.ptp(target, axis=0).max():.0f} mm across, {figure_text(off)} mm off"
             ax.set(xticks=[], yticks=[], aspect="equal", frame_on=False, xlabel=caption)
         axes[0].set_ylabel(label, color=colour[entry.controller], weight="bold", size=12)
     note = "Simulated, with rigid and exact links. Grey is the target, and the error is RMS in 3-D."
