@@ -50,17 +50,22 @@ def contents(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if path.name != _FOLDER_LOCK]
 
 
-def write_keeping(files: Mapping[Path, bytes | str]) -> list[Path]:
-    """Write claimed files, and return their paths. `arm.toml` is kept as `arm.earlier-1.toml`."""
-    new = {path: each.encode() if isinstance(each, str) else each for path, each in files.items()}
-    old = list(filter(_has_content, new))
-    if any(path.read_bytes() != new[path] for path in old):
-        n = next(n for n in itertools.count(1) if not any(_earlier(p, n).exists() for p in new))
+def write_keeping(files: Mapping[Path, bytes | str | None]) -> list[Path]:
+    """Write claimed files, and return their paths. `arm.toml` is kept as `arm.earlier-1.toml`.
+
+    None stands for a file that this output lacks, and that an earlier one may have had.
+    """
+    new = {p: each.encode() if isinstance(each, str) else each for p, each in files.items() if each}
+    old = list(filter(_has_content, files))
+    if any(path.read_bytes() != new.get(path) for path in old):
+        n = next(n for n in itertools.count(1) if not any(_earlier(p, n).exists() for p in files))
         for path in old:
             write_whole(_earlier(path, n), path.read_bytes())
         logger.warning("Kept the earlier %s as %s", old[0].name, _earlier(old[0], n))
     for path, content in new.items():
         write_whole(path, content)
+    for path in set(old) - set(new):
+        path.unlink()
     return list(new)
 
 

@@ -72,11 +72,11 @@ def test_a_claim_ends_with_its_process():
 
 def test_earlier_outputs_are_kept_together_and_a_repeat_is_not(caplog):
     lead, other = Path("a.json"), Path("a.csv")
-    for number in (1, 2, 2, 3):
+    for number in ("1", "2", "2", None):
         with claim(lead, other, mark=b"ours"):
-            write_keeping({lead: "ours", other: str(number)})
+            write_keeping({lead: "ours", other: number})
     assert files() == {
         **dict.fromkeys(["a.json", "a.earlier-1.json", "a.earlier-2.json"], "ours"),
-        **{"a.earlier-1.csv": "1", "a.earlier-2.csv": "2", "a.csv": "3"},
+        **{"a.earlier-1.csv": "1", "a.earlier-2.csv": "2"},
     }
     assert caplog.messages[-1] == "Kept the earlier a.json as a.earlier-2.json"

@@ -6,6 +6,7 @@ Each command has a file of its own and imports its work inside the function, so 
 import os
 import sys
 
+import platformdirs
 import typer
 
 from subtick.cli.bench import bench
@@ -48,6 +49,10 @@ def main() -> None:
     """Run a command. Bad input ends in one message and exit status 2."""
     # Our networks are too small to gain from threads, which on a busy machine cost dearly.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Our charts have a style of their own, and matplotlib keeps its list of fonts here.
+    os.environ.setdefault(
+        "MPLCONFIGDIR", str(platformdirs.user_cache_path("subtick") / "matplotlib")
+    )
     try:
         app()
     except (InputError, OSError) as error:

@@ -35,7 +35,7 @@ def write_report(results: Outcome, out: Path) -> list[Path]:
             drawing,
         )
         files = zip(_FILES, contents, strict=True)
-        return write_keeping({out / name: content for name, content in files if content})
+        return write_keeping({out / name: content for name, content in files})
 
 
 def as_csv(table: pd.DataFrame) -> str:
