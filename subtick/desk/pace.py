@@ -122,8 +122,8 @@ def stall(rig: Rig, case: tuple[int, float, int]) -> dict[str, float]:
 
 @scenario({f"{mrad} mrad": mrad / 1e3 for mrad in (1, 5, 10)}, acceleration=Bound("rad/s²", 1.5))
 def noise(rig: Rig, size: float) -> dict[str, float]:
-    """A standing target with noise."""
-    rig.start()
+    """A standing target with noise. A load would keep the plain arm from following the noise."""
+    rig.start(payload=0.0)
     rng = np.random.default_rng(rig.setup.seed)
     tape = rig.play(lambda time: CENTRE + rng.normal(0, size, (len(time), JOINTS)), 4)
     return {"acceleration": roughness(tape)}

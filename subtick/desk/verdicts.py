@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ ANY = "any"  # in place of a controller's name, where none has a say
 EFFORTS = ("short", "usual", "thorough")
 MAX_CONTROLLERS = 16
 
+_PLAN: list[Any] = []  # forked processes inherit it, so a case need not be one that pickles
 _SHORT_CASES = 2
 _OF_HANDS = ("hand", "replay", "laden_replay")
 
@@ -117,11 +117,12 @@ def run_desk(
     for driver in everyone:  # finds bad names, and compiles once what every process will need
         with quietly():
             Rig(driver, "exact", setup).start()
+    _PLAN[:] = everyone, setup, planned
     jobs = min(jobs or os.cpu_count() or 1, len(planned))
     forking = jobs > 1 and "fork" in multiprocessing.get_all_start_methods()
     context, checks = multiprocessing.get_context("fork" if forking else None), []
     with ProcessPoolExecutor(jobs, context) if forking else nullcontext() as pool:
-        results = (pool.map if pool else map)(partial(_judge, everyone, setup), planned)
+        results = (pool.map if pool else map)(_judge, range(len(planned)))
         for done, result in enumerate(results, 1):
             checks += result
             if progress:
@@ -136,7 +137,9 @@ def perform(trial: Trial, driver: Driver, setup: Setup) -> tuple[Rig, Mapping[st
         return rig, SCENARIOS[trial.scenario].script(rig, trial.given)
 
 
-def _judge(everyone: Sequence[Driver], setup: Setup, trial: Trial) -> list[Check]:
+def _judge(number: int) -> list[Check]:
+    everyone, setup, planned = _PLAN
+    trial = planned[number]
     bounds, plain, checks = SCENARIOS[trial.scenario].bounds, perform(trial, PLAIN, setup)[1], []
     for driver in everyone:
         names = [name for name in plain if driver.follow in bounds[name].modes]

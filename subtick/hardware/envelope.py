@@ -19,9 +19,9 @@ from subtick.hardware.load import FRICTION_MARGIN, LoadedJoint, push
 from subtick.jit import inline, kernel
 
 LEAD_S = 0.2  # of the path ahead
-_FIRM = 0.3  # N·m beyond the plain push that any joint may give, also to feel when it is free
+_FIRM = 0.2  # N·m beyond the plain push that any joint may give, also to feel when it is free
 _STILL = 3 * TICK  # rad; a joint that moves less stands, and one so near its target is on it
-_PATIENCE_S = 0.45  # for which it may stand off its target under a push
+_PATIENCE_S = 0.45  # for which it may stand off its target under a push; else twice as long
 _QUICK_S = 0.12  # in which the room of a blocked joint shrinks, or that of a freed one doubles
 _FEWEST_SWINGS_HZ = 3.0  # a joint that turns round less often does not oscillate
 _MEMORY_S = 1.0  # of its turns
@@ -31,6 +31,7 @@ _LIMIT = np.dtype(
     [
         ("stood_at", float),  # rad
         ("stood_s", float),
+        ("left_at", float),  # rad, the target when that count began
         ("way", float),  # −1 or 1, in which it was last blocked
         ("blocked", np.int64),
         ("room", float),  # rad beyond the plain goal, that way
@@ -38,7 +39,7 @@ _LIMIT = np.dtype(
         ("retry_at", float),  # rad, of the target
         ("tries", float),  # at this place
         ("strained_at", float),  # rad
-        ("strained_s", float),  # for which it has stood under more than the largest push
+        ("strained_s", float),  # for which it has not moved the way of its push
         ("trailing", float, 2),  # rad, the angle and the target, dragged along with some slack
         ("heading", float, 2),
         ("turns", float),  # recent ones of the joint, that its target did not make
@@ -52,7 +53,6 @@ class Arm(NamedTuple):
     angle: Floats  # (5,) rad
     target: Floats  # (5,) rad, the angle that it should have
     overloaded: Mask  # (5,), which servos say so
-    payload: float  # kg, as weighed
 
 
 class Envelope:
@@ -100,24 +100,26 @@ def _limit(
     dt: float,
     goal: Floats,
 ) -> tuple[bool, bool]:
-    angle, target, overloaded, weighed = arm
+    angle, target, overloaded = arm
     contact = oscillating = False
     for j in range(JOINTS):
         limit, joint, plain, wanted = limits[j], joints[j], path[0, j], goal[j] - path[0, j]
         lowest, highest = path[:, j].min() - plain, path[:, j].max() - plain
-        low = lowest - _reach(joint, -1.0, payload, max_push)
-        departure = min(max(wanted, low), highest + _reach(joint, 1.0, payload, max_push))
+        down, up = _reach(joint, -1.0, payload, max_push), _reach(joint, 1.0, payload, max_push)
+        departure = min(max(wanted, lowest - down), highest + up)
 
         calm = _calm(limit, angle[j], target[j], dt)
         limit.usual += (departure - limit.usual) * calm * dt / _MEMORY_S
         departure = limit.usual + calm * (departure - limit.usual)
 
-        _feel(limit, _FIRM / joint.stiffness, angle[j], target[j], departure, dt)
+        firm, utmost = _FIRM / joint.stiffness, not -down < departure < up
+        _feel(limit, firm, angle[j], target[j], departure, utmost, dt)
         excess = max(limit.way * departure - limit.room, 0.0)
         departure = (departure - limit.way * excess) * (not overloaded[j])
 
-        asked = plain + departure - angle[j] - push(joint, weighed, 0.0)
-        too_much = _strain(limit, angle[j], beyond(asked, max_push), dt)
+        bare, laden = push(joint, 0.0, 0.0), push(joint, payload, 0.0)
+        asked = plain + departure - angle[j] - (bare + laden) / 2
+        too_much = _strain(limit, angle[j], beyond(asked, max_push + abs(laden - bare) / 2), dt)
         goal[j], limit.held = (
             plain + departure - too_much,
             abs(departure - too_much - wanted) > TICK,
@@ -140,7 +142,8 @@ def _reach(joint: LoadedJoint, way: float, payload: float, max_push: float) -> f
 @inline
 def _strain(limit: Limit, angle: float, excess: float, dt: float) -> float:
     """The `excess` over the largest push, if the joint does not move under it."""
-    if not excess or np.sign(excess) * (angle - limit.strained_at) > _STILL:
+    moved = angle - limit.strained_at
+    if (np.sign(excess) * moved if excess else abs(moved)) > _STILL:
         limit.strained_at, limit.strained_s = angle, 0.0
     limit.strained_s += dt
     return excess * (limit.strained_s > _QUICK_S)
@@ -162,9 +165,18 @@ def _calm(limit: Limit, angle: float, target: float, dt: float) -> float:
 
 @inline
 def _feel(
-    limit: Limit, firm: float, angle: float, target: float, departure: float, dt: float
+    limit: Limit,
+    firm: float,
+    angle: float,
+    target: float,
+    departure: float,
+    utmost: bool,
+    dt: float,
 ) -> None:
-    """Find whether the joint is blocked, and shrink or grow its `room`."""
+    """Find whether the joint is blocked, and shrink or grow its `room`.
+
+    Short of the `utmost` push, friction may hold it for as long as its target keeps moving away.
+    """
     way, moved = np.sign(target - angle), angle - limit.stood_at
     off = abs(target - angle) > _STILL
     if limit.blocked:
@@ -176,8 +188,10 @@ def _feel(
         return
     limit.room = min(limit.room * 2 ** (dt / _QUICK_S), 1.0)
     if abs(moved) > _STILL:
-        limit.stood_at, limit.stood_s, limit.tries = angle, 0.0, 0.0
-    limit.stood_s = (limit.stood_s + dt * (way * departure > firm)) * off
+        limit.stood_at, limit.left_at, limit.stood_s, limit.tries = angle, target, 0.0, 0.0
+    if not off or (way * (target - limit.left_at) > _STILL and not utmost):
+        limit.left_at, limit.stood_s = target, 0.0
+    limit.stood_s += dt * (1.0 if way * departure > firm else 0.5)
     if limit.stood_s > _PATIENCE_S:
         limit.blocked, limit.way, limit.room = True, way, way * departure
         limit.stood_at, limit.stood_s, limit.given = angle, 0.0, 0.0

@@ -8,13 +8,11 @@ import numpy as np
 from subtick.arm.units import ACTION_RANGE, JOINT_NAMES, JOINTS, TICK, TICKS_PER_TURN
 from subtick.arrays import Floats, Ticks
 from subtick.errors import InputError, require_within
-from subtick.jit import inline, kernel
+from subtick.jit import kernel
 
 SEAM_MARGIN = 64  # ticks; a servo that overshoots the end of its count turns the long way back
 
 _APPROACH_SPEED = 0.5  # rad/s, and as much again each second, until the target is first reached
-_RISE_S = 0.15  # in which a chase reaches its speed, and for which it must have caught up
-JUMP = 0.035  # rad; a hand departs from its course by less between two actions
 _BEYOND_RANGE = 0.9  # rad; a leader arm's calibration differs by less, and a wrong unit by more
 _FLIP = 0.6  # rad the short way round; a roll that changes sides by more is meant to turn
 
@@ -27,7 +25,7 @@ class Limits:
         max_step: rad from one goal to the next.
         max_push: rad from the reading to the goal of a joint that stands, beyond its sag.
         max_speed: rad/s, of the target. The joints slow down together, and a jump of the target is
-            crossed at half this speed. With no limit, jumps pass too.
+            crossed at half this speed.
         payload: kg in the gripper that the arm may make up for.
     """
 
@@ -86,9 +84,6 @@ class Seam:
 class TargetLimiter:
     """Turns any target into one that starts at the arm, stays in range and keeps to a speed.
 
-    A target that jumps, or runs too fast, is chased: all joints along one line, speeding up and
-    braking as an arm can. Any other passes through.
-
     Attributes:
         now: (5,) rad, the present target.
         arrived: whether that is the one that was asked for.
@@ -102,79 +97,38 @@ class TargetLimiter:
     def start(self, angle: Floats) -> None:
         """Approach the next target slowly, from `angle` (5,) in rad."""
         self.now, self.arrived, self.moving = angle.copy(), False, False
-        self._allowed = min(_APPROACH_SPEED, self._top_speed)  # rad/s
-        self._speed, self._near_s = np.zeros(JOINTS), 0.0
+        self._speed = min(_APPROACH_SPEED, self._top_speed)
 
-    def follow(self, target: Floats, elapsed: float, dt: float, jump: float) -> Floats:
-        """`target` (n, 5) in rad as far as it can be followed, `elapsed` s after the last one.
-
-        It has jumped if it is further than `jump` rad from where it was heading.
-        """
+    def follow(self, target: Floats, elapsed: float, dt: float) -> Floats:
+        """`target` (n, 5) in rad as far as it can be followed, `elapsed` s after the last one."""
         rows = np.minimum(np.maximum(target, self._range[0]), self._range[1])
-        surprise, fastest = _survey(rows, self.now, self._speed, elapsed, dt)
-        jumped = surprise > jump and self._top_speed < math.inf
-        self.arrived &= not jumped and fastest <= self._top_speed
-        if not self.arrived:
-            closing = min(self._allowed, self._top_speed / 2)
-            _chase(rows, self.now, self._speed, self._allowed, closing, elapsed, dt)
-            rows = np.minimum(np.maximum(rows, self._range[0]), self._range[1])
-            self._near_s = (self._near_s + elapsed) * (surprise < jump / 2)
-            self.arrived = self._near_s > _RISE_S
-        self._near_s *= not self.arrived
-        faster = math.inf if self.arrived else self._allowed + _APPROACH_SPEED * elapsed
-        self.moving = np.abs(rows[0] - self.now).max() > TICK
-        self.now, self._speed = rows[0].copy(), (rows[1] - rows[0]) / dt
-        self._allowed = min(faster, self._top_speed)
+        speeds = self._speed, self._top_speed / 2
+        self.arrived, self.moving = _slow_down(rows, self.now, *speeds, elapsed, dt)
+        faster = math.inf if self.arrived else self._speed + _APPROACH_SPEED * elapsed
+        self.now, self._speed = rows[0].copy(), min(faster, self._top_speed)
         return rows
 
 
 @kernel
-def _survey(
-    rows: Floats, last: Floats, speed: Floats, elapsed: float, dt: float
-) -> tuple[float, float]:
-    """How far the first row is from where the `last` was heading, and the rows' top speed."""
-    surprise = fastest = 0.0
+def _slow_down(
+    rows: Floats, now: Floats, top_speed: float, jump_speed: float, elapsed: float, dt: float
+) -> tuple[bool, bool]:
+    """The joints slow down together, so that they keep to a straight line.
+
+    They close a gap at the `jump_speed`, on top of the speed at which the rows go on.
+    """
+    going_on, arrived, moving, last = 0.0, True, False, now
     for j in range(JOINTS):
-        surprise = max(surprise, abs(rows[0, j] - last[j] - speed[j] * elapsed))
-        for k in range(len(rows) - 1):
-            fastest = max(fastest, abs(rows[k + 1, j] - rows[k, j]) / dt)
-    return surprise, fastest
-
-
-@inline
-def _shrink(vector: Floats, most: float) -> None:
-    largest = 1e-12
-    for value in vector:
-        largest = max(largest, abs(value))
-    for j in range(JOINTS):
-        vector[j] *= min(most / largest, 1.0)
-
-
-@kernel
-def _chase(
-    rows: Floats,
-    last: Floats,
-    last_speed: Floats,
-    top_speed: float,
-    closing: float,
-    elapsed: float,
-    dt: float,
-) -> None:
-    """Replace `rows` by a path that gains on them at the `closing` speed, and lands on them."""
-    accel, speed, wanted = closing / _RISE_S, last_speed.copy(), np.empty(JOINTS)
-    place, going_on = last + speed * elapsed, np.zeros(JOINTS)
+        going_on = max(going_on, abs(rows[1, j] - rows[0, j]) / dt)
+    speed = min(top_speed, jump_speed + going_on)
     for k in range(len(rows)):
-        distance = 0.0
+        distance, reach = 0.0, speed * (dt if k else elapsed)
         for j in range(JOINTS):
-            going_on[j] = (rows[k + 1, j] - rows[k, j]) / dt if k + 1 < len(rows) else going_on[j]
-            wanted[j] = (rows[k, j] - place[j]) / dt
-            distance, rows[k, j] = max(distance, abs(rows[k, j] - place[j])), place[j]
-        braking = math.sqrt((accel * dt / 2) ** 2 + 2 * accel * distance) - accel * dt / 2
-        _shrink(wanted, min(closing, braking))
-        wanted += going_on
-        _shrink(wanted, top_speed)
-        wanted -= speed
-        _shrink(wanted, accel * dt)
-        for j in range(JOINTS):
-            speed[j] += wanted[j]
-            place[j] += speed[j] * dt
+            distance = max(distance, abs(rows[k, j] - last[j]))
+        moving |= k == 0 and distance > TICK
+        if distance > reach:
+            arrived &= k > 0
+            for j in range(JOINTS):
+                rows[k, j] = last[j] + (rows[k, j] - last[j]) * reach / distance
+        last = rows[k]
+    return arrived, moving

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -24,6 +25,7 @@ READ_SHARE = 0.9  # of a period, the most that a read may take
 _SLOW_READ = 1.5  # periods; nobody knows when such a reading was taken
 _ALARMS_EVERY = 200  # times the length of a read; but twice a second at the most
 _AFTER_ACTION_S = 0.0015  # at which a step is best, since an action that waits is a dead time
+_GLANCE_S = 0.004  # before that step, the arm is read for the caller's observation
 _NUDGE = 0.02  # of a period, by which each action draws the loop's steps toward that
 
 
@@ -72,7 +74,6 @@ class ServoLoop:
     """Drives one arm. A runner calls `start`, then `tick` whenever it is `due`, and `close`.
 
     Attributes:
-        due: s on the clock.
         read_s: how long the last read took, stalls aside.
         labels: further columns of the log, set before its first row.
     """
@@ -90,11 +91,17 @@ class ServoLoop:
         self.follower, self.clock, self.controller = follower, clock, controller
         self._limits, self._action_rate_hz = limits, action_rate_hz
         self._demonstration, self._reference = demonstration, reference
-        self.dt, self.due, self.read_s = controller.dt, math.inf, 0.0
+        self.dt, self.read_s, self._step_due = controller.dt, 0.0, math.inf
+        self._errands: list[tuple[float, Callable[[], None]]] = []
         self.log_path: Path | None = None
         self.log_error: OSError | None = None
         self.labels: dict[str, Any] = {}
         self._log: LogWriter | None = None
+
+    @property
+    def due(self) -> float:
+        """In s on the clock."""
+        return self._errands[0][0] if self._errands else self._step_due
 
     def warm_up(self) -> None:
         """Load or compile all that a step will call. It takes time, so do it before `start`."""
@@ -108,6 +115,13 @@ class ServoLoop:
     def start(self, log: Path | None = None) -> None:
         """Connect, and slow down to a rate that the bus can serve. The arm does not move."""
         self.follower.connect()
+        try:
+            self._take_over(log)
+        except BaseException:
+            self.follower.disconnect()  # which gives stiff servos their registers back
+            raise
+
+    def _take_over(self, log: Path | None) -> None:
         self.read_s = statistics.median(self._time_a_read() for _ in range(9))
         fastest_hz = max(int(READ_SHARE / max(self.read_s, 1e-6)), MIN_RATE_HZ)
         self.dt = max(self.controller.dt, 1 / fastest_hz)
@@ -115,7 +129,7 @@ class ServoLoop:
         self.pose, self._observation = self.follower.read_at_rest()  # ticks
         self.tracker.start(self.pose, self.follower.present_goal())
         self._heard = self._alarms_read = self._stepped = self.clock.perf_counter()
-        self.due, self.log_path = self._heard + self.dt, log
+        self._step_due, self.log_path = self._heard + self.dt, log
         self.last: Step | None = None
         self._alarm, self._slow = Event.NONE, False
         self._grippers, self._gripper = np.full(1, np.nan), dict[str, float]()
@@ -133,22 +147,26 @@ class ServoLoop:
         first = self.tracker.mode is Mode.WAITING
         self.tracker.send(time, rows)
         self._grippers = self._grippers if grippers is None else grippers
-        dt = self.dt
+        dt, self._errands = self.dt, []
         if first:
-            self.due = min(self.due, time + _AFTER_ACTION_S)
+            self._step_due = min(self._step_due, time + _AFTER_ACTION_S)
         elif self.tracker.timeline.period > READ_SHARE * dt and not self._crash:
-            early = (time + _AFTER_ACTION_S - self.due + dt / 2) % dt - dt / 2
-            self.due += min(max(early, -_NUDGE * dt), _NUDGE * dt)
+            early = (time + _AFTER_ACTION_S - self._step_due + dt / 2) % dt - dt / 2
+            self._step_due += min(max(early, -_NUDGE * dt), _NUDGE * dt)
 
     def hold(self, time: float) -> None:
         self.tracker.hold(time)
 
     def tick(self) -> None:
-        """A step. If it raises, the arm stops, the loop ends, and `news` says why."""
+        """A step, or an errand between two. If it raises, the arm stops and the loop ends."""
         try:
-            self.step()
+            if self._errands:
+                self._errands.pop(0)[1]()
+            else:
+                self.step()
+                self._plan_errands()
         except Exception as error:
-            self._crash, self.due = error, math.inf
+            self._crash, self._step_due, self._errands = error, math.inf, []
             self.stop()
 
     def step(self, rows: Floats | None = None) -> Step:
@@ -157,7 +175,8 @@ class ServoLoop:
         if rows is not None:
             self.tracker.send(now, rows)
         periods, self._stepped = max(round((now - self._stepped) / self.dt), 1), now
-        self.due = (self.due if abs(now - self.due) < self.dt / 4 else now) + self.dt
+        on_time = abs(now - self._step_due) < self.dt / 4
+        self._step_due = (self._step_due if on_time else now) + self.dt
         goal, event = self.tracker.step(now, reading, periods)
         event = gravest(event, self._alarm) if self._alarm else event
         self.last = self._write(Step(now, reading, goal, event))
@@ -182,7 +201,7 @@ class ServoLoop:
         try:
             self.stop()
         finally:
-            self.due, self.log_path = math.inf, None
+            self._step_due, self._errands, self.log_path = math.inf, [], None
             if self._log:
                 self._log.close()
                 self._log = None
@@ -197,6 +216,22 @@ class ServoLoop:
             )
         return News(self.last, self._observation, self.dt, self._warnings, error)
 
+    def _plan_errands(self) -> None:
+        timeline, due = self.tracker.timeline, self._step_due
+        if timeline.expected < due and self._bus_has_time():
+            self._errands.append((due - _GLANCE_S, self._glance))
+        if self._stepped < timeline.deadline < due:
+            self._errands.append((timeline.deadline, self._brake))
+        self._errands.sort(key=lambda errand: errand[0])
+
+    def _glance(self) -> None:
+        """The caller is about to call, and the last step's observation is nearly a period old."""
+        self._observation = self.follower.read()[1] or self._observation
+
+    def _brake(self) -> None:
+        if (goal := self.tracker.braking_goal()).tolist() != self.tracker.goal.tolist():
+            self._write(Step(self.clock.perf_counter(), None, goal, Event.STALLED))
+
     def _tracker(self, controller: Controller) -> Tracker:
         reference, follower = self._reference, self.follower
         if self._demonstration and reference is None and follower.servos != "stock":
@@ -209,6 +244,9 @@ class ServoLoop:
         told = controller.remade(self.follower.with_registers(controller.constants), self.dt)
         told.warm_up()
         return told
+
+    def _bus_has_time(self) -> bool:
+        return self.read_s < min(self.dt / 5, _GLANCE_S)
 
     def _time_a_read(self) -> float:
         start = self.clock.perf_counter()
@@ -269,7 +307,7 @@ class ServoLoop:
             raised = (event for event, bits in ALARM_BITS.items() if (status & bits).any())
             self._alarm = gravest(Event.NONE, *raised)
             self.tracker.overloaded = status[:JOINTS] & ALARM_BITS[Event.OVERLOAD] > 0
-            if self.log_path and self.read_s < self.dt / 5:  # so there is time for two more reads
+            if self.log_path and self._bus_has_time():
                 self._vitals = self.follower.loads(), self.follower.temperatures()
 
     def _warn(self, text: str) -> None:

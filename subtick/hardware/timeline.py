@@ -9,9 +9,9 @@ from subtick.arm.units import JOINTS
 from subtick.arrays import Floats
 from subtick.jit import inline, kernel
 
-_REMEMBERED = 24  # actions
+_REMEMBERED = 16  # actions
 _SPAN_S = 1 / 30  # of a difference between actions, and the most by which one counts as late
-_HAND_ACCEL = 10.0  # rad/s²
+_GRACE_S = 0.004  # beyond the longest recent wait, after which an action is overdue
 _POINT_TO_POINT_S = 0.25  # calls further apart are single moves, and no loop
 
 
@@ -49,12 +49,18 @@ class Timeline:
             self._meant, self._patience, running_out = time, len(rows) * self.period, True
         else:
             self.period = self.period if self._stated else period
-            self._patience = time - self._meant + min(longest, period + _SPAN_S) + self._dt / 4
+            self._patience = time - self._meant + min(longest, period + _SPAN_S) + _GRACE_S
         self._speed *= not running_out
 
-    def overdue(self, now: float) -> float:
-        """For how many s the target has rested for want of an action."""
-        return max(now - self._meant - self._patience, 0.0)
+    @property
+    def expected(self) -> float:
+        """When the next call should come."""
+        return self._arrived + self.period
+
+    @property
+    def deadline(self) -> float:
+        """When the target comes to rest, unless an action comes."""
+        return self._meant + self._patience
 
     def row(self, now: float) -> int:
         """The row that a plain loop would have sent last."""
@@ -67,7 +73,7 @@ class Timeline:
     def sample(self, now: float, count: int) -> tuple[Floats, int]:
         """The target (count, 5) at `now` and each step after, and how many rows are no guess."""
         age = now - self._meant
-        if age > self._patience:
+        if now >= self.deadline:
             last = _between(self._rows, 0 * self._speed, self.period, self._patience, 0.0, count)
             return last, 1
         ahead = (len(self._rows) - 1) * self.period - max(age, self.period - self._dt)
@@ -126,16 +132,12 @@ def _pace(recent: Floats, period: float) -> tuple[float, float, float, Floats]:
         steady &= abs(even[k] - times[k]) < _SPAN_S
     if steady and _roughness(even, recent) < _roughness(times, recent):
         times = even
-    # A jump is no motion, so a speed must have lasted for two spans, and not have come at once.
+    # One jump is no motion, so a speed must have lasted for two spans.
     now, span = times[-1], max(period, _SPAN_S)
     for j in range(JOINTS):
         actions = recent[:, 1 + j]
         before, earlier = _at(now - span, times, actions), _at(now - 2 * span, times, actions)
         speed[j] = _least(actions[-1] - before, 2 * (before - earlier)) / span
-        for spans in range(1, 4):
-            then = now - spans * span
-            was = (_at(then, times, actions) - _at(then - span, times, actions)) / span
-            speed[j] = _least(speed[j], was + np.sign(speed[j]) * _HAND_ACCEL * spans * span)
     return now, period, longest, speed
 
 

@@ -12,7 +12,8 @@ from subtick.errors import InputError
 from subtick.hardware.demonstration import ReferenceArm, UnloadedArm
 from subtick.hardware.envelope import LEAD_S, Arm, Envelope
 from subtick.hardware.events import Event
-from subtick.hardware.limits import JUMP, Limits, Seam, TargetLimiter, usable_range
+from subtick.hardware.handover import Handover
+from subtick.hardware.limits import Limits, Seam, TargetLimiter, usable_range
 from subtick.hardware.load import loaded_joints, move_to, sag
 from subtick.hardware.scale import Scale
 from subtick.hardware.sight import Sight
@@ -82,7 +83,7 @@ class Tracker:
         """Take an action or a chunk (n, 5) in rad, sent at `time`."""
         if self.mode is not Mode.FOLLOWING:
             self.mode = Mode.STARTING
-        elif self.timeline.overdue(time) > _RESTART_S:
+        elif time - self.timeline.deadline > _RESTART_S:
             self.targets.start(self.targets.now)
         self.timeline.add(time, self._seam.keep_side(rows))
         self._cause = Event.NONE
@@ -106,6 +107,14 @@ class Tracker:
     def resting_goal(self) -> Ticks:
         """The next goal on the way to the one that `stop` found."""
         return self._bounded(self._resting)
+
+    def braking_goal(self) -> Ticks:
+        """The action is overdue, so no goal may lead the target any longer."""
+        rest = self.timeline.sample(self.timeline.deadline, 1)[0][0]
+        leading = np.abs(self.sight.speed) > _STANDING
+        leading &= self.mode is Mode.FOLLOWING and self.targets.arrived and not self._demonstration
+        goal = self.goal * TICK
+        return self._bounded(np.where(leading, self._borne(goal, rest), goal))
 
     def step(self, now: float, reading: Ticks | None, periods: int) -> tuple[Ticks | None, Event]:
         """The goal to send, if any, `periods` after the last call."""
@@ -133,7 +142,7 @@ class Tracker:
             (self._seam.waiting, Event.SEAM),
             (late, Event.LATE),
             (self.sight.age, Event.DROPPED),
-            (self.timeline.overdue(now), Event.STALLED),
+            (now >= self.timeline.deadline, Event.STALLED),
         )
         return goal, next((event for so, event in happened if so), Event.NONE)
 
@@ -154,6 +163,7 @@ class Tracker:
         # Where goals are the plain ones, the target starts at the present goal.
         self.targets.start(self.goal * TICK if self._demonstration else angle)
         self.envelope, self._unloaded = Envelope(self._limits, angle), UnloadedArm(self.targets.now)
+        self._handover = Handover(angle)
         if constants is not None:
             self._other_arm = ReferenceArm(constants, self._rows, self.dt)
             self._other_arm.start(angle)
@@ -163,23 +173,24 @@ class Tracker:
         """The goal (5,) in rad."""
         dt, sight, before = self.dt, self.sight, self.targets.now
         rows, known = self.timeline.sample(now, self._rows)
-        jump = JUMP
-        if self._demonstration:  # plain goals jump from call to call
+        if self._demonstration:
             rows += self.timeline.plain(now) - rows[0]
-            jump = max(self._limits.max_speed * self.timeline.period, JUMP)
-        rows = self.targets.follow(rows, min((1 + self._missed) * dt, HORIZON_S), dt, jump)
-        payload, path = min(self._scale.payload, self._limits.payload), rows[: self._lead]
+        rows = self.targets.follow(rows, min((1 + self._missed) * dt, HORIZON_S), dt)
+        path, stale = rows[: self._lead], sight.age > MAX_BLIND_S
         if self._demonstration and self._reference is None:
-            wanted, target = self._unloaded.follow(rows[0], sight.angle, self._joints, payload)
+            wanted, target = self._unloaded.follow(rows[0], sight.angle, self._joints, self._load)
         else:
-            wanted, planned = self._plan(rows[:known] if self.targets.arrived else rows, before)
-            target = planned[0]
-            path = np.vstack([path, planned[: self._lead]]) if self._demonstration else path
-            if sight.age > MAX_BLIND_S:
-                wanted = rows[0] + sag(self._joints, payload)
-        if sight.age > MAX_BLIND_S:  # the readings are stale, and plain goals need none
+            wanted, planned = self._plan(rows[:known], before)
+            target, followed = planned[0], self.targets.arrived and not stale
+            if self._demonstration:
+                path, rows = np.vstack([path, planned[: self._lead]]), planned
+            plain = self._borne(wanted, target)
+            if self._missed:
+                self._handover.ease_in()
+            wanted = self._handover.blend(plain, wanted, rows, known > 1, followed, dt)
+        if stale:  # the envelope would take the arm for blocked
             return wanted
-        arm = Arm(sight.angle, target, self.overloaded, self._scale.payload)
+        arm = Arm(sight.angle, target, self.overloaded)
         return self.envelope.limit(wanted, self._joints, path, arm, dt)
 
     def _plan(self, actions: Floats, before: Floats) -> tuple[Floats, Floats]:
@@ -198,6 +209,16 @@ class Tracker:
             unseen = not fresh and (left or sight.age)
             controller.step(None if unseen else sight.reading, rows, self.goal)
         return controller.wanted[0], rows
+
+    @property
+    def _load(self) -> float:
+        """The payload in kg that the arm makes up for."""
+        return min(self._scale.payload, self._limits.payload)
+
+    def _borne(self, goal: Floats, target: Floats) -> Floats:
+        """The plain goal, with as much of `goal`'s push as the weight calls for."""
+        laden = target + sag(self._joints, self._load)
+        return np.minimum(np.maximum(goal, np.minimum(target, laden)), np.maximum(target, laden))
 
     def _bounded(self, goal: Floats) -> Ticks:
         reach = int(self._limits.max_step / TICK)

@@ -57,7 +57,7 @@ def run_trial(
     recorder.run(out / "excitation.csv")
     say("Fitting. The arm holds for a minute or two, and then MOVES AGAIN: keep clear.")
     log = read_logs(out / "excitation.csv")
-    fit = fit_arm(log.segments, p_gain=log.p_gain)
+    fit = fit_arm(log.segments, 0, log.p_gain, log.goal_profile)
     saving.save(fit, out / "arm.toml", (verdict := judge(fit)).usable)
     say(f"{verdict}\nComparing the controllers.")
     order, fitted = comparison.mirrored(CONTROLLERS), fit.constants

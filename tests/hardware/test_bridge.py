@@ -57,8 +57,8 @@ def undisturbed(make_rig, name):
 
 def assert_recovered(make_rig, name, errors, start):
     """`errors` begin at step `start` of the path, when the fault ended."""
-    usual = undisturbed(make_rig, name)[start + 45 : start + 75]
-    assert rms(errors[45:75]) < rms(usual) + 2 * TICK
+    usual = undisturbed(make_rig, name)[start + 30 : start + 60]
+    assert rms(errors[30:60]) < rms(usual) + 2 * TICK
 
 
 def test_send_action_tracks_and_passes_the_gripper_on(make_rig):
@@ -127,9 +127,10 @@ def test_a_blocked_joint_is_pushed_boundedly_and_recovers(make_rig, name):
     rig.arm.stops[:, ELBOW] = blocked = rig.arm.angle[ELBOW]
     rig.play(path(10)[RATE:], 5 * RATE)
     push = np.abs(np.array(rig.goals)[-4 * RATE :, ELBOW] - blocked)
-    sag = abs(gravity_torque(CENTRE[None], np.zeros(1))[0, ELBOW]) / 16
+    rated = np.full(len(rig.angles), Limits().payload)
+    sag = np.abs(gravity_torque(np.array(rig.angles), rated)[-4 * RATE :, ELBOW]).max() / 16
     plain = np.abs(path(10)[2 * RATE : 6 * RATE, ELBOW] - blocked)
-    assert push.max() < min(plain.max() + 0.03, Limits().max_push + sag + 0.04)
+    assert 0.1 < push.max() < min(plain.max() + 0.03, Limits().max_push + sag + 0.02)
     assert "contact" in rig.events
     rig.arm.stops[:] = stops
     assert_recovered(make_rig, name, rig.play(path(10)[6 * RATE :]), 6 * RATE)
@@ -154,13 +155,12 @@ def test_false_readings_do_not_send_the_arm_away(make_rig, name, fault, steps):
 
 
 @pytest.mark.parametrize("name", CONTROLLERS)
-def test_nan_actions_leave_the_arm_at_the_last_good_one(make_rig, name, caplog):
+def test_nan_actions_leave_the_arm_where_the_last_good_one_led(make_rig, name, caplog):
     rig = make_rig(name, suite="load")
     rig.play(path(10), 75)
     here = rig.arm.angle.copy()
     rig.play(np.full((RATE, 5), np.nan))
     assert np.abs(rig.arm.angle - here).max() < 0.04
-    assert np.abs(rig.arm.angle - path(10)[74]).max() < 0.01
     assert caplog.text.count("NaN") == 1
     assert rms(rig.play(path(10)[75:], 2 * RATE)[RATE:]) < 0.03
 
@@ -197,26 +197,29 @@ def test_after_a_long_pause_it_starts_again_gently(make_rig):
 def test_wrist_roll_keeps_off_the_seam_and_stays_put_if_pushed_across(make_rig):
     rig = make_rig()
     rig.arm.stops[:, 4] = -9, 9
-    rig.play(np.tile([*CENTRE[:4], 3.3], (3 * RATE, 1)))
+    rig.play(np.tile([*CENTRE[:4], 4.0], (3 * RATE, 1)))
     assert 2.9 < np.array(rig.angles)[:, 4].max() < math.pi - 0.05
     rig.arm.angle[4] = rig.arm.plant.blocks["encoder"][0, 4, 0] = -math.pi + 0.02
-    rig.play(np.tile([*CENTRE[:4], 3.3], (1, 1)))
+    rig.play(np.tile([*CENTRE[:4], 4.0], (1, 1)))
     assert abs(rig.goals[-1][4] + math.pi) < 0.25
 
 
 def test_a_controller_that_shakes_the_arm_is_calmed_on_that_joint_alone(make_rig, caplog):
     rig = make_rig("pi", told="lerobot", constants="lerobot")
     planner = rig.robot.loop.tracker.controller.planner
-    plan, pan = planner.plan, np.eye(5)[0]
-    planner.plan = lambda estimate: plan(estimate) + 0.2 * pan * np.sin(25 * rig.arm.perf_counter())
-    first, later = rig.stand(CENTRE, 0.5), rig.stand(CENTRE, 4)[-2 * RATE :]
+    plan, elbow = planner.plan, np.eye(5)[ELBOW]
+    planner.plan = lambda estimate: (
+        plan(estimate) + 0.2 * elbow * np.sin(25 * rig.arm.perf_counter())
+    )
+    later, swings = rig.stand(CENTRE, 4)[-2 * RATE :], np.array(rig.goals)[-4 * RATE :, ELBOW]
     assert "oscillated" in caplog.text
-    assert rms(later[:, 0]) < rms(first[:, 0]) / 2
-    assert rms(later[:, 1:]) < 2 * TICK
+    assert swings[-2 * RATE :].std() < swings[: RATE // 2].std() / 1.5
+    assert rms(later[:, [0, 4]]) < 2 * TICK
 
     planner.plan = plan
     rig.stand(CENTRE, 3)
-    assert rms(rig.play(path(3))[:-15]) < 0.005
+    unshaken = make_rig("pi", told="lerobot", constants="lerobot")
+    assert rms(rig.play(path(3))) < rms(unshaken.play(path(3))) + TICK
     assert rig.events[-1] == ""
 
 
@@ -279,7 +282,7 @@ def test_the_torque_stays_on_unless_it_is_released(make_rig):
     st.sampled_from(CONTROLLERS),
     st.lists(
         st.tuples(
-            st.lists(st.floats(-2.5, 2.5) | st.floats(), min_size=5, max_size=5),
+            st.lists(st.floats(-2.5, 2.5) | st.floats(-9, 9) | st.floats(), min_size=5, max_size=5),
             st.integers(1, 12),
             st.sampled_from([0, 0, 0.1, 2]),
         ),
@@ -288,7 +291,7 @@ def test_the_torque_stays_on_unless_it_is_released(make_rig):
     ),
 )
 @pytest.mark.filterwarnings("ignore:overflow")
-def test_goals_keep_their_limits_whatever_the_targets(make_rig, name, stretches):
+def test_any_target_is_refused_or_gives_goals_within_their_limits(make_rig, name, stretches):
     rig = make_rig(name, raised=False)
     send, rig.goals = rig.follower.send_action, [rig.arm.goal * TICK]
 

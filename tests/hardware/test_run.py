@@ -75,7 +75,7 @@ def test_controllers_take_turns_and_the_scores_are_the_logs(run):
 
 
 @pytest.mark.parametrize(("name", "rate"), [("mpca", 30), ("learned", 30), ("mpca", 100)])
-def test_dropped_reads_and_stalls_cause_no_jump_and_leave_the_log_whole(
+def test_lost_reads_and_stalls_cause_no_jump_cost_under_10_mrad_and_leave_the_log_whole(
     run, monkeypatch, tmp_path, name, rate
 ):
     args = "--controllers", name, "--rate", rate, "--duration", 15
@@ -102,7 +102,9 @@ def test_dropped_reads_and_stalls_cause_no_jump_and_leave_the_log_whole(
     assert np.allclose(columns(sent, "goal"), received[: len(sent)], atol=1e-6)
     assert len(received) - len(sent) <= 2  # the hold at the end
     (segment,) = read_logs(tmp_path / "log.csv").segments
-    assert segment.duration == pytest.approx(log.time.max(), abs=0.1)
+    assert segment.duration == pytest.approx(
+        np.ptp(log.time[log["elbow_flex.pos"].notna()]), abs=0.1
+    )
 
 
 @pytest.mark.parametrize("which", [signal.SIGINT, signal.SIGTERM])

@@ -1,0 +1,66 @@
+"""Handing a joint to the plain goal while its target jumps, and back to the controller after.
+
+A controller aims ahead of the target, so it overshoots one that starts or stops at once. A plain
+goal never does.
+"""
+
+import numpy as np
+
+from subtick.arm.units import JOINTS
+from subtick.arrays import Floats, Records
+from subtick.jit import kernel
+
+_JUMP = 0.04, 0.2  # rad off its course within about 1/30 s: of a lone action, and of a chunk
+_EASE_S = 0.15  # for which the goal then stays plain, and over which it is handed back
+
+_COURSE = np.dtype(
+    [
+        ("next", float),  # rad, where the target was heading
+        ("off", float),  # rad by which it has lately left that course
+        ("ease", float),  # the controller's share, where it is above 0
+        ("departure", float),  # rad, of the last goal from the plain one
+        ("bump", float),  # rad, which fades; NaN to take it anew
+    ]
+)
+
+
+class Handover:
+    def __init__(self, angle: Floats) -> None:
+        self._courses = np.zeros(JOINTS, _COURSE)
+        self._courses["next"] = angle
+
+    def ease_in(self) -> None:
+        """After missed steps: let the next goal depart from the plain one as the last did."""
+        self._courses["bump"] = np.nan
+
+    def blend(
+        self, plain: Floats, wanted: Floats, path: Floats, chunk: bool, followed: bool, dt: float
+    ) -> Floats:
+        """Between the `plain` goal and the `wanted` one, (5,) in rad.
+
+        `path` (n, 5) is the target from now on. While it cannot be `followed`, all joints ease
+        over to the plain goal.
+        """
+        return _blend(self._courses, plain, wanted, path, _JUMP[chunk], followed, dt)
+
+
+@kernel
+def _blend(
+    courses: Records,
+    plain: Floats,
+    wanted: Floats,
+    path: Floats,
+    jump: float,
+    followed: bool,
+    dt: float,
+) -> Floats:
+    goal = np.empty(JOINTS)
+    for j, course in enumerate(courses):
+        course.off = course.off * np.exp(-30 * dt) + path[0, j] - course.next
+        course.next, ease = path[1, j], course.ease + (dt if followed else -dt) / _EASE_S
+        course.ease = min(max(ease, -1.0), 1.0) if abs(course.off) < jump else -1.0
+        departure, faded = wanted[j] - plain[j], course.bump * np.exp(-dt / _EASE_S)
+        course.bump = course.departure - departure if np.isnan(faded) else faded
+        course.departure = max(course.ease, 0.0) * (departure + course.bump)
+        goal[j] = plain[j] + course.departure
+    return goal
