@@ -11,6 +11,7 @@ test-lerobot: $(LEROBOT_VENV)/installed-$(LEROBOT_VERSION)
 
 $(LEROBOT_VENV)/installed-$(LEROBOT_VERSION): pyproject.toml
 	$(LEROBOT_PYTHON) -m venv $(LEROBOT_VENV)
+	rm -f $(LEROBOT_VENV)/installed-*
 	$(LEROBOT_VENV)/bin/pip install --quiet --no-compile --editable . \
 		--editable plugin hypothesis pytest 'lerobot[$(LEROBOT_EXTRAS)]==$(LEROBOT_VERSION)'
 	touch $@

@@ -1,6 +1,6 @@
 """subtick for LeRobot's commands: `--robot.type=subtick`, or `bi_subtick` for two arms."""
 
-from contextlib import suppress
+import sys
 
 from lerobot_robot_subtick.config import BiSubtickFollowerConfig, SubtickFollowerConfig
 from lerobot_robot_subtick.robot import BiSubtickFollower, SubtickFollower
@@ -12,7 +12,5 @@ __all__ = [
     "SubtickFollowerConfig",
 ]
 
-with suppress(ImportError):  # LeRobot 0.4 has no rollouts, and later ones need extras for them
-    from lerobot.rollout import BaseStrategyConfig, RolloutStrategyConfig
-
-    RolloutStrategyConfig.register_subclass("subtick", BaseStrategyConfig)  # a second name
+if rollout := sys.modules.get("lerobot.rollout"):  # `--strategy.type=subtick` is another name
+    rollout.RolloutStrategyConfig.register_subclass("subtick", rollout.BaseStrategyConfig)

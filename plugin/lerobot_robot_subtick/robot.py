@@ -1,13 +1,13 @@
 """One or two SO-100 or SO-101 followers behind subtick's bridge, as robots of LeRobot's."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from lerobot.robots import Robot
 from lerobot.robots.bi_so_follower import BiSOFollower
-from lerobot.robots.so_follower import SOFollower
+from lerobot.robots.so_follower import SOFollower, SOFollowerRobotConfig
 
 from lerobot_robot_subtick.config import BiSubtickFollowerConfig, SubtickFollowerConfig
 from lerobot_robot_subtick.modes import check_mode, robot_type
@@ -31,7 +31,7 @@ class _Bridged(Robot):
     observation_features = property(lambda self: self.plain.observation_features)
     action_features = property(lambda self: self.plain.action_features)
     is_connected = property(lambda self: any(arm.is_connected for arm in self.arms.values()))
-    is_calibrated = property(lambda self: self.plain.is_calibrated)
+    is_calibrated = property(lambda self: self.is_connected or self.plain.is_calibrated)
 
     def calibrate(self) -> None:
         raise RuntimeError("calibrate with LeRobot's own robot type; subtick uses that result")
@@ -79,7 +79,9 @@ class SubtickFollower(_Bridged):
     def __init__(self, config: SubtickFollowerConfig) -> None:
         from lerobot_robot_subtick.arm import Arm  # LeRobot imports us whatever the robot
 
-        self.bridge = Arm(SOFollower(replace(config)), config, config)
+        theirs = {each.name: getattr(config, each.name) for each in fields(SOFollowerRobotConfig)}
+        self.bridge = Arm(SOFollower(SOFollowerRobotConfig(**theirs)), config, config)
+        self.bus = self.bridge.bus  # some of LeRobot's tools take the motors' names from it
         super().__init__(config, self.bridge, {"": self.bridge})
 
 

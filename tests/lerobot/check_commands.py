@@ -123,7 +123,7 @@ def test_a_rollout_with_real_time_chunking_holds_in_its_pauses(
         "rollout",
         *arms("robot", "subtick", live(servos), calibrations),
         *(make_policy(), camera(), QUIET, "--task=rise", "--interactive=true", "--duration=4"),
-        *("--inference.type=rtc", "--inference.rtc.enabled=false"),
+        *("--strategy.type=subtick", "--inference.type=rtc", "--inference.rtc.enabled=false"),
         "--inference.action_starvation_grace_s=30",
     )
 

@@ -94,7 +94,7 @@ def test_teleoperation_halves_the_error_and_leaves_a_log_to_fit(
     assert stiff < plain / 3
     assert np.median(np.diff(last_log().time)) == pytest.approx(1 / 60, rel=0.03)
     log = max((tmp_path / "logs").glob("*.csv"))
-    assert "Verdict: usable" in cli("fit", log, "--out", tmp_path / "arm.toml")[1]
+    assert "Verdict: usable" in cli("fit", log, "--no-advice", "--out", tmp_path / "arm.toml")[1]
 
 
 def test_a_replay_stays_as_close_to_its_recording_as_plain_and_closer_with_200_g(
@@ -208,7 +208,7 @@ def test_a_recording_evaluation_of_two_arms_gets_the_preview(
 @needs_rollouts
 @pytest.mark.parametrize("multiplier", [1, 3])
 def test_a_rollout_gets_the_preview(lerobot, servos, make_policy, swaying, last_log, multiplier):
-    flags = "--strategy.type=subtick", f"--interpolation_multiplier={multiplier}", "--duration=6"
+    flags = f"--interpolation_multiplier={multiplier}", "--duration=6"
     lerobot("rollout", servos, make_policy(), camera(), TARGET, QUIET, *flags)
     assert share_foreseen(swaying) > 0.97
     assert len(swaying[-1]) == 1  # the way back to the start is not the policy's
