@@ -6,11 +6,10 @@ python benchmarks/budget.py
 from tables import ROOT, publish, ratio
 
 import subtick
-from subtick.controllers import ALIASES
 from subtick.eval.budget import AS_IT_IS
 
 FILTER = "mpc+ekf"
-NETWORKS = [name for name in ("learned", "neural") if name in ALIASES]
+NETWORKS = ["learned"]
 IMAGES = ROOT / "docs" / "img"
 
 
@@ -20,7 +19,8 @@ def rows(found):
         row = {"change": change}
         for name in scores:
             each = figures.loc[change, name]
-            worth = f" ({each.worth_low:.0%} to {each.worth_high:.0%})".replace("-", "−")
+            ends = (round(100 * end) for end in (each.worth_low, each.worth_high))
+            worth = " ({} to {} %)".format(*ends).replace("-", "−")
             row[f"`{name}`"] = f"{each.rms_mrad:.2f}" + worth * (change != AS_IT_IS)
         yield row | {"lead of `learned`": ratio(scores[FILTER], scores["learned"])}
 

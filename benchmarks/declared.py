@@ -7,6 +7,7 @@ from tables import publish
 
 from subtick.arm.constants import BUILT_IN
 from subtick.arm.parameters import PARAMETERS, allowed_range
+from subtick.envs.effects import EFFECTS
 from subtick.envs.factors import OTHER_FACTORS
 
 
@@ -33,7 +34,14 @@ def other_factors():
         yield {"factor": f"`{name}`", "is": meaning, "range": f"{low:g} to {high:g} {unit}".strip()}
 
 
-TABLES = {each.__name__: list(each()) for each in (parameters, ideal_constants, other_factors)}
+def effects():
+    for name, effect in EFFECTS.items():
+        yield {"effect": name, "is": effect.meaning}
+
+
+TABLES = {
+    each.__name__: list(each()) for each in (parameters, ideal_constants, other_factors, effects)
+}
 
 if __name__ == "__main__":
     for name, rows in TABLES.items():

@@ -53,7 +53,7 @@ def test_the_readme_lists_every_page():
 def test_tables_of_parameters_are_as_declared(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     declared, tables = map(importlib.import_module, ("declared", "tables"))
-    text = (ROOT / "docs" / "env.md").read_text(encoding="utf-8")
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     for name, rows in declared.TABLES.items():
         assert tables.as_markdown(rows) in text, f"run benchmarks/declared.py for {name}"
 

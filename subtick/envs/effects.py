@@ -41,6 +41,7 @@ def _off(*names: str) -> dict[str, float]:
 
 _RIPPLE = _off("gear_pitch", "roughness", "cogging")
 _FAULTS = _off("noise", "delay", "eccentricity", "play")
+_PUSHES, _UNEVEN = ("push", "press_stiffness"), ("lateness", "late_steps", "missed_steps")
 EFFECTS = {
     "spread": Effect(
         "the arm's constants differ from those that the controller is told",
@@ -49,21 +50,25 @@ EFFECTS = {
     "payload": Effect("the gripper carries a load", world=("payload",)),
     "pushes": Effect(
         "a hand, a push or your own disturbance acts on the arm",
-        world=("push", "press_stiffness"),
+        world=_PUSHES,
         episodes=("disturbance",),
     ),
     "gear ripple": Effect("friction and torque vary along the gears", _RIPPLE),
+    "any surprise": Effect(
+        "all four above, with uneven steps and the sensor's faults",
+        world=("payload", *_PUSHES, *_UNEVEN, "dropped_reads"),
+        episodes=("disturbance", "sensor"),
+        as_told=tuple(PARAMETERS),
+    ),
     "stiction": Effect("friction is higher at rest", _off("stiction")),
     "backlash": Effect("the gears have a gap", _off("backlash")),
     "dead band": Effect("the drive ignores a small error", _off("band", "dead_zone")),
     "goal profile": Effect("the setpoint's acceleration is limited", _off("acceleration")),
     "dead time": Effect("a goal takes time to act", _off("dead_time")),
-    "uneven steps": Effect(
-        "goals come early, late or not at all", world=("lateness", "late_steps", "missed_steps")
-    ),
+    "uneven steps": Effect("goals come early, late or not at all", world=_UNEVEN),
     "rounded readings": Effect("a reading has fewer than 16 bits", {"bits": 16.0}),
     "all ticks": Effect(
-        "the same, and the servo's own loop works in whole ticks",
+        "rounded readings, and the servo's own loop in whole ticks",
         {"bits": 16.0, "firmware_tick": 1e-6} | _off("truncation", "hysteresis"),
     ),
     "sensor faults": Effect(

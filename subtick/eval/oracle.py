@@ -12,9 +12,8 @@ from subtick.controllers import TRUTHS
 from subtick.envs.simulation import Simulation
 from subtick.eval.truth import true_state
 
-# Friction is left to the observer, since its w makes up for the friction that it believes in.
-_MOTION = [x.ANGLE, x.SPEED, x.SLACK, x.SLACK_SPEED, x.HYSTERESIS]
-_MOTION += [x.SETPOINT, x.SETPOINT_SPEED, x.PAST_ERROR]
+# Friction and the firmware are left to the observer, whose w is made to go with its view of them.
+_MOTION = [x.ANGLE, x.SPEED, x.SLACK, x.SLACK_SPEED]
 
 
 class Oracle(Controller):

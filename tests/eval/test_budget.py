@@ -19,7 +19,12 @@ def found():
 def test_the_budget_blames_the_effect_that_was_put_in(found):
     rows = found.table.query("controller == 'mpca'").set_index("change")
     effects = rows.filter(like="without", axis=0)
-    assert list(effects.index.str[8:]) == ["payload", "rounded readings", "all ticks"]
+    assert list(effects.index.str[8:]) == [
+        "payload",
+        "any surprise",
+        "rounded readings",
+        "all ticks",
+    ]
     assert effects.worth.idxmax() == "without payload"
     assert rows.worth["true load"] > 0.3 > abs(rows.worth["true constants"])
     plain = subtick.evaluate("mpca", "nominal", 4, engine="fast").table.rms_mrad[0]
@@ -40,7 +45,9 @@ def test_taking_an_effect_away_leaves_the_paths_and_the_controller_is_told(name)
     whole, less = (s.draw(Draws.of("test", 0, range(4)), 30) for s in (suite, suite.without(name)))
     assert (EFFECTS[name].is_in(whole), EFFECTS[name].is_in(less)) == (True, False)
     assert np.array_equal(whole.targets, less.targets)
-    assert np.array_equal(whole.servos["kp"], less.servos["kp"]) == (name != "spread")
+    assert np.array_equal(whole.servos["kp"], less.servos["kp"]) == (
+        name not in ("spread", "any surprise")
+    )
     assert (less.nominal == as_records(suite.without(name).nominal())).all()
 
 
