@@ -2,7 +2,6 @@
 
 import sys
 
-import gymnasium as gym
 import numpy as np
 
 import subtick
@@ -21,16 +20,11 @@ def likelihood(window):
     return ((window.estimate_error.detach() / log_sigma.exp()) ** 2 / 2 + log_sigma).mean()
 
 
-def calibration(name, arms=96):
+def calibration(name, episodes=96):
     """The estimate's errors and their stated sigmas in mrad, on test episodes."""
-    envs = gym.make_vec("subtick:SO101Track-v0", arms, suite="lerobot", split="test")
-    policy, (observation, info), rows = subtick.make_policy(name, envs), envs.reset(seed=0), []
-    for _ in range(195):
-        action, controller = policy(observation), policy.controller
-        error = 1e3 * (controller.estimate.angle - info["true_angle"])
-        rows.append([error, np.exp(controller.observer.extras["log_sigma"])])
-        observation, *_, info = envs.step(action)
-    return np.moveaxis(rows, 1, 0).reshape(2, -1)
+    trace = subtick.evaluate(name, "lerobot", episodes).trace(name)
+    error = 1e3 * (trace.estimate - trace.angle)
+    return error.ravel(), np.exp(trace.extras["log_sigma"]).ravel()
 
 
 def main(folder, updates=600):

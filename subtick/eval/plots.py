@@ -110,7 +110,7 @@ def grid_chart(results: Outcome) -> Chart:
     )
     across = min(len(labels), 3)
     down = -(-len(panels) // across)
-    width, height = 1.3 + 0.6 * len(how.values), 1.1 + 0.35 * len(how.second_values)
+    width, height = 1.3 + 0.6 * len(how.values), 1.5 + 0.35 * len(how.second_values)
     figure = Chart(max(across * min(width, 7), 6.5), 0.5 + down * min(height, 6))
     shade = LogNorm(table["rms_mrad"].min(), table["rms_mrad"].max() * 1.001)
     for number, ((suite, name), rows) in enumerate(panels, 1):

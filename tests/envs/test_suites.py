@@ -27,24 +27,28 @@ def angles(episodes, engine):
 
 
 @pytest.mark.parametrize("suite", [name for name in SUITES if name not in REAL])
-def test_the_engines_agree_over_20_s(suite):
+def test_the_engines_agree_on_ideal_servos_over_20_s(suite):
     episodes = draw(suite, 8, path_s=20)
     difference = angles(episodes, "fast") - angles(episodes, "mujoco")
     assert np.sqrt(np.mean(difference**2)) < 1e-5
 
 
 @pytest.mark.parametrize("suite", ["lerobot", "pressed"])
-def test_the_engines_agree_on_the_real_servo(suite):
+def test_the_engines_agree_on_the_real_servo_over_6_s(suite):
     episodes = draw(suite, 8)
     difference = angles(episodes, "fast") - angles(episodes, "mujoco")
     assert np.sqrt(np.mean(difference**2)) < 1e-5
 
 
-def test_the_engines_agree_on_most_stiff_arms():
-    """On one in eight, a rounding error grows until it flips a tick, and the two then part."""
-    episodes = draw("stiff", 8)
-    difference = angles(episodes, "fast") - angles(episodes, "mujoco")
-    assert np.sum(np.abs(difference).max(axis=(0, 2)) < 1e-6) >= 6
+@pytest.mark.parametrize("suite", ["lerobot", "stiff"])
+def test_over_20_s_the_engines_part_no_more_often_than_one_does_from_itself(suite):
+    """On about half of the real servos, a rounding error grows until it flips a tick."""
+    episodes = draw(suite, 16, path_s=20)
+    fast, reference = angles(episodes, "fast"), angles(episodes, "mujoco")
+    episodes.start_error += 1e-14
+    others = reference, angles(episodes, "fast")
+    with_mujoco, with_itself = (np.sum(np.abs(fast - o).max(axis=(0, 2)) < 1e-5) for o in others)
+    assert with_mujoco >= with_itself - 2 >= 5
 
 
 @pytest.mark.parametrize("engine", ["fast", "mujoco"])

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from subtick.eval.metrics import Scores
 from subtick.eval.rollout import run_episodes
 from subtick.eval.statistics import ratio_interval
 from subtick.logs import TargetPath
+
+TINY = Path(__file__).parents[1] / "released/0.2.0/sweep/tiny/seed-0"  # trained at 30 Hz
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +96,7 @@ def test_a_new_process_prints_the_same_json_and_nothing_else(cli):
         (["--seed", -1], "seed"),
         (["--seed", 2**70], "seed"),
         (["--rate", 5], "rate"),
+        (["--controllers", f"mpc+{TINY}", "--rate", 45], "trained for"),
         (["--vary", "backlash"], "FACTOR=A,B"),
         (["--vary", "slop=1,2"], "unknown factor"),
         (["--vary", "bits=10,10"], "different values"),
