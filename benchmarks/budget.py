@@ -25,11 +25,22 @@ def rows(found):
         yield row | {"lead of `learned`": ratio(scores[FILTER], scores["learned"])}
 
 
+def bound(suite, found):
+    oracle = subtick.evaluate("mpc+oracle", suite, engine="fast").entries[0].scores
+    ratios = {
+        f"below `{name}`": ratio(each, oracle) for name, each in found.scores[AS_IT_IS].items()
+    }
+    return {"suite": f"`{suite}`", "`mpc+oracle`, mrad": f"{oracle.rms_mrad:.2f}"} | ratios
+
+
 if __name__ == "__main__":
-    for suite, names in ("lerobot", NETWORKS), ("load", ["learned"]):
-        found = subtick.budget([FILTER, *names], suite)
+    budgets = {
+        "lerobot": subtick.budget([FILTER, *NETWORKS], "lerobot"),
+        "load": subtick.budget([FILTER, "learned"], "load"),
+    }
+    for suite, found in budgets.items():
         publish(f"budget_{suite}", list(rows(found)))
-        if suite == "lerobot":
-            (IMAGES / "budget.png").write_bytes(found.plot().as_bytes(dpi=90))
+    publish("oracle", [bound(*each) for each in budgets.items()])
+    (IMAGES / "budget.png").write_bytes(budgets["lerobot"].plot().as_bytes(dpi=90))
     drawn = subtick.evaluate(["direct", FILTER, NETWORKS[-1]], "drawing", episodes=4)
     (IMAGES / "drawing.png").write_bytes(drawn.plot_drawing().as_bytes(dpi=90))

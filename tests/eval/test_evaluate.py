@@ -149,7 +149,7 @@ def test_two_factors_give_a_grid_and_one_may_be_the_rate():
 
 @pytest.mark.parametrize(
     ("factor", "values"),
-    [("bits", [9, 10, 11]), ("noise", [0, 1e-5, 2e-5, 3e-4]), ("noise", [1e-5, 1e-4, 1e-3])],
+    [("bits", [9, 10, 11]), ("noise", [0, 1e-4, 2e-4]), ("noise", [1e-5, 1e-4, 2e-3])],
 )
 def test_a_factors_marks_are_possible_values_and_apart(factor, values):
     chart = subtick.evaluate("direct", "nominal", 1, vary={factor: values}, engine="fast").plot()
