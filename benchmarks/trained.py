@@ -12,7 +12,7 @@ from tables import publish, ratio
 
 import subtick
 from subtick.charts import figure_text
-from subtick.train.tune import Search, tune
+from subtick.train.tune import tune
 
 
 def row(folder, name, suite, updates=None):
@@ -21,7 +21,7 @@ def row(folder, name, suite, updates=None):
     if not run.exists():
         subtick.train_observer(run, suites=[suite] * bool(updates), updates=updates)
     if updates and not tuning.exists():
-        tune("mpca", Search(), suites=[suite], episodes=32).write(tuning)
+        tune("mpca", suites=[suite], episodes=32).write(tuning)
     names, settings = ["mpca", f"mpc+{run}"], [tuning] * bool(updates)
     results = subtick.evaluate(names, suite, seeds=2, settings=settings)
     (mpca, ours), figures = (entry.scores for entry in results.entries), results.rows[1]

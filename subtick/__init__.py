@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from subtick.learned.networks import Recurrent
     from subtick.train.loop import train_observer
     from subtick.train.losses import Window
+    from subtick.train.tune import tune
 
 __all__ = [
     "Budget",
@@ -66,6 +67,7 @@ __all__ = [
     "make_controller",
     "make_policy",
     "train_observer",
+    "tune",
 ]
 _HOMES = {
     "control.controller": ["Controller"],
@@ -83,6 +85,7 @@ _HOMES = {
     "learned.networks": ["Recurrent"],
     "train.loop": ["train_observer"],
     "train.losses": ["Window"],
+    "train.tune": ["tune"],
 }
 
 gymnasium.register(

@@ -11,12 +11,12 @@ from subtick.arm.constants import DEFAULT, ConstantsSource, as_records
 from subtick.arm.timing import period
 from subtick.arrays import Records
 from subtick.baselines import OBSERVERS, PLANNERS
-from subtick.baselines.tuning import REPLAY, SHIPPED, Tuned, shipped_settings
+from subtick.baselines.tuning import REPLAY, SHIPPED, Tuned, is_ideal, nearest, shipped_settings
 from subtick.control.controller import Controller
 from subtick.control.model import JointModel
 from subtick.control.observer import Observer
 from subtick.control.planner import Planner
-from subtick.control.policy import ReferencePolicy
+from subtick.control.policy import ControllerPolicy
 from subtick.control.settings import Values
 from subtick.errors import InputError, look_up
 from subtick.plugins import import_class, is_class_name
@@ -64,7 +64,7 @@ def make_controller(
     return controller
 
 
-def make_policy(name: str, env: Any) -> ReferencePolicy:
+def make_policy(name: str, env: Any) -> ControllerPolicy:
     """The controller of this name as a policy for `env`, told the env's constants and rate.
 
     Call it with an observation, and call its `reset()` when an episode starts. It also has
@@ -72,7 +72,7 @@ def make_policy(name: str, env: Any) -> ReferencePolicy:
     """
     task = env.unwrapped.task if hasattr(env.unwrapped, "task") else env.get_attr("task")[0]
     controller = make_controller(name, task.constants, task.rate_hz)
-    return ReferencePolicy(controller, getattr(env, "unnormalize_obs", None))
+    return ControllerPolicy(controller, getattr(env, "unnormalize_obs", None))
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,10 @@ class Recipe:
             return shipped_settings(planner, name, constants, 1 / dt)
         if isinstance(self.observer, type):
             return shipped_settings(planner, _tuned_as(self.observer, OBSERVERS), constants, 1 / dt)
-        if is_tuned(planner, name):
-            return shipped_settings(planner, name, constants, 1 / dt)[0], {}
+        weights = name.rpartition("@")[2]
+        tuned = weights in SHIPPED_NETWORKS and nearest((planner, weights), constants, 1 / dt)
+        if tuned and is_ideal(as_records(tuned.constants)) == is_ideal(constants):
+            return tuned.planner_settings, {}
         if planner == "mpc":
             return self.observer.design.planner_settings_for(constants), {}
         return shipped_settings(planner, "ekf", constants, 1 / dt)[0], {}
@@ -195,8 +197,14 @@ def find_planner(name: str) -> type[Planner]:
 
 def find_observer(name: str) -> "type[Observer] | Checkpoint":
     """A classical observer's class, or a network's checkpoint."""
-    found = import_class(name) if is_class_name(name) else OBSERVERS.get(name)
+    own, _, weights = name.partition("@")
+    found = import_class(own) if is_class_name(own) else OBSERVERS.get(name)
     if found and issubclass(found, Observer):
+        if weights:
+            raise InputError(
+                f"{own} is an Observer, which has no weights; leave out @{weights}, or name a "
+                "subclass of the network, such as one of subtick.Recurrent"
+            )
         return found
     if name == "oracle":
         return OBSERVERS["raw"]  # the truth leaves it nothing to do

@@ -13,13 +13,14 @@ from subtick.control.settings import Values
 from subtick.errors import explain
 from subtick.files import check_version, read_toml, write_whole
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).with_name("tuned")
 REPLAY = "replay"  # stands for the planner where an observer was tuned on logs
 
 
 # The difference in each constant that clearly calls for other settings.
-_CLEAR = {"dead_time": 0.03, "band": 0.012, "load_share": 0.6, "d_gain": 8, "bits": 0.3}
+_CLEAR = {"dead_time": 0.03, "band": 0.012, "load_share": 0.6, "bits": 0.3}
+_CLEAR |= {"p_gain": 4, "d_gain": 8}
 
 
 class Tuned(BaseModel):
@@ -55,8 +56,8 @@ class Tuned(BaseModel):
             {"version": FORMAT_VERSION} | self.model_dump(mode="json", exclude_defaults=True)
         )
 
-    def write(self, path: Path) -> None:
-        write_whole(path, self.as_toml())
+    def write(self, path: str | Path) -> None:
+        write_whole(Path(path), self.as_toml())
 
     @property
     def names(self) -> tuple[str, str]:
@@ -69,14 +70,25 @@ class Tuned(BaseModel):
         return float(apart + 3 * abs(np.log(rate_hz / self.rate_hz)))
 
 
+def is_ideal(constants: Records) -> bool:
+    """Whether these are servos without the real firmware, which their D of zero shows."""
+    return not constants["d_gain"].any()
+
+
 def from_version_1(observer: str, settings: Values) -> Values:
     """The `ekf` of version 1 learnt none of the constants that it learns today."""
     return settings | dict.fromkeys(("backlash", "softness", "gain") * (observer == "ekf"), 0.0)
 
 
 @functools.cache
-def _shipped() -> list[Tuned]:
+def shipped() -> list[Tuned]:
     return [Tuned.read(path) for path in sorted(SHIPPED.glob("*.toml"))]
+
+
+def nearest(names: tuple[str, str], constants: Records, rate_hz: float) -> Tuned | None:
+    """The shipped tuning of this planner and observer for the most similar arm and rate."""
+    tunings = (each for each in shipped() if each.names == names)
+    return min(tunings, key=lambda tuned: tuned.distance(constants, rate_hz), default=None)
 
 
 def shipped_settings(
@@ -86,15 +98,10 @@ def shipped_settings(
 
     Failing that, each half takes those that it has in a simpler pair, and else its defaults.
     """
-
-    def nearest(*pairs: tuple[str, str]) -> Tuned | None:
-        for pair in pairs:
-            if tunings := [each for each in _shipped() if each.names == pair]:
-                return min(tunings, key=lambda tuned: tuned.distance(constants, rate_hz))
-        return None
-
-    for_planner = nearest((planner, observer), (planner, "kalman"), (planner, "w_hat"))
-    for_observer = nearest((planner, observer), ("mpc", observer))
+    near = functools.partial(nearest, constants=constants, rate_hz=rate_hz)
+    own = near((planner, observer))
+    for_planner = own or near((planner, "kalman")) or near((planner, "w_hat"))
+    for_observer = own or near(("mpc", observer))
     return (
         for_planner.planner_settings if for_planner else {},
         for_observer.observer_settings if for_observer else {},

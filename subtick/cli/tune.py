@@ -23,7 +23,7 @@ def tune(
         str, typer.Option(metavar="A,B", help=SUITES_HELP, show_default="those of the constants")
     ] = "",
     trials: int = 200,
-    episodes: Annotated[int, typer.Option(help="Validation episodes of each suite.")] = 96,
+    episodes: Annotated[int, typer.Option(help="Of each suite, in one trial.")] = 32,
     seed: int = 0,
     logs: Annotated[
         list[Path] | None,
@@ -37,10 +37,10 @@ def tune(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Tune a controller on validation episodes."""
+    """Search for the best settings of a controller."""
     from subtick.claims import claim
     from subtick.logs import read_logs
-    from subtick.train.tune import Search, tune, tune_on_logs
+    from subtick.train.tune import tune, tune_on_logs
 
     if out:
         context.with_resource(claim(out))
@@ -48,14 +48,14 @@ def tune(
         task = bar.add_task("Tuning", total=trials)
 
         def show(best_mrad: float) -> None:
-            bar.update(task, advance=1, description=f"Best so far {best_mrad:.3f} mrad")
+            bar.update(task, advance=1, description=f"Best of late {best_mrad:.3f} mrad")
 
-        search = Search(constants, trials, seed, show)
         if logs:
             segments = read_logs(logs, side, unit, calibration).segments
-            tuned = tune_on_logs(controller or "kalman", search, segments)
+            tuned = tune_on_logs(controller or "kalman", constants, segments, trials, seed, show)
         else:
-            tuned = tune(controller or "mpca", search, rate, names(suites), episodes)
+            how = names(suites), trials, episodes, seed, show
+            tuned = tune(controller or "mpca", constants, rate, *how)
     if out:
         tuned.write(out)
     if json:

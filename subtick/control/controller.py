@@ -37,10 +37,9 @@ class Controller:
         make_observer: Callable[[JointModel], Observer],
         constants: Records,
         dt: float,
-        make_model: Callable[[Records, int, float], JointModel] = JointModel,
     ) -> None:
         """`constants` are `SERVO` records, (5,) for all arms or (arms, 5)."""
-        self._makers = make_planner, make_observer, make_model
+        self._makers = make_planner, make_observer
         self.constants, self.dt = constants, dt
         self.arms = 0  # until the first step
 
@@ -125,8 +124,7 @@ class Controller:
 
     def remade(self, constants: Records, dt: float) -> "Controller":
         """The same controller, for other constants or another rate."""
-        make_planner, make_observer, make_model = self._makers
-        return Controller(make_planner, make_observer, constants, dt, make_model)
+        return Controller(*self._makers, constants, dt)
 
     @cached_property
     def _steps(self) -> tuple[float, float]:
@@ -136,8 +134,8 @@ class Controller:
 
     def _build(self, arms: int) -> None:
         require_within("the number of arms", arms, 1, MAX_ARMS)
-        make_planner, make_observer, make_model = self._makers
-        self.model = model = make_model(self.constants, arms, self.dt)
+        make_planner, make_observer = self._makers
+        self.model = model = JointModel(self.constants, arms, self.dt)
         self.observer, self.planner = make_observer(model), make_planner(model)
         model.state, self.planner.observer = self.observer.state, self.observer
         self.guard = ReadingGuard(arms, self.dt, self._steps[1])

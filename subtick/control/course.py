@@ -6,7 +6,7 @@ from subtick.arm.dynamics import cos_and_sin, five, holding_torques, link_torque
 from subtick.arm.links import GRAVITY
 from subtick.arm.servo import clip, friction_limit, gear_load
 from subtick.arm.units import JOINTS
-from subtick.arrays import CourseStep, Floats, Joint, Records
+from subtick.arrays import Course, CourseStep, Floats, Joint, Joints
 from subtick.control.dynamics import discretise
 from subtick.jit import inline, kernel
 
@@ -44,7 +44,7 @@ def error_shapes(step: CourseStep) -> tuple[float, float, float, float, float]:
 
 
 @kernel
-def fill_course(joints: Records, path: Floats, now: int, dt: float, course: Records) -> None:
+def fill_course(joints: Joints, path: Floats, now: int, dt: float, course: Course) -> None:
     """Fill one arm's `course` and inertia from `path` (5, rows) in rad, at row `now`."""
     middle, speed, accel = np.empty((3, JOINTS))
     for j in range(JOINTS):

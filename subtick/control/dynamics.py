@@ -12,11 +12,12 @@ The firmware's switches are softened into ramps, since nobody knows just when th
 Everything steps eight futures of an arm at once: `begin`, change some lanes, then `advance`.
 """
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from subtick.arm.parameters import MAX_DEAD_TIME_S, SERVO
+from subtick.arm.push import push_for
 from subtick.arm.servo import (
     LANES,
     ONE,
@@ -29,7 +30,7 @@ from subtick.arm.servo import (
 )
 from subtick.arm.timing import HORIZON_S, MAX_RATE_HZ
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import CourseStep, Floats, Joint, Records, Rollouts
+from subtick.arrays import Course, CourseStep, Floats, Joint, Joints, Records, Rollouts
 from subtick.jit import inline, kernel
 
 PAST = -1  # the index in a course of the step that has just ended
@@ -37,42 +38,52 @@ USUAL_ACCEL = 40.0  # rad/s², at which the profile's softness is 1
 REMEMBERED = round(MAX_DEAD_TIME_S * MAX_RATE_HZ) + 2  # goals
 MAX_STEPS = round(HORIZON_S * MAX_RATE_HZ) + REMEMBERED
 
-# A state is an array (…, len(STATES)). Those from BACKLASH on change only when an observer says so.
+
+class State(NamedTuple):
+    """One row of the table of states.
+
+    Attributes:
+        at_rest: its value at a reset, unless `rest` works out another.
+        probe: the step of the finite difference that gives filters their slopes by it, if they get
+            any. The steps are wide, so that a slope looks across the corners of friction.
+        bounds: within which an observer's correction is kept.
+    """
+
+    meaning: str
+    at_rest: float = 0.0
+    probe: float = 0.0
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+
+
+# A state is an array (…, len(STATES)). Those from BACKLASH on change only when an observer says so,
+# and `ekf` estimates each of them that has a probe.
 STATES = {
-    "angle": "rad",
-    "speed": "rad/s",
-    "slack": "rad, rotor minus link",
-    "slack_speed": "rad/s",
-    "friction": "rad",
-    "setpoint": "rad",
-    "setpoint_speed": "rad/s",
-    "past_error": "rad, what the D term compares e with",
-    "hysteresis": "rad by which the encoder is below the angle",
-    "backlash": "rad",
-    "softness": "√(USUAL_ACCEL / the profile's acceleration)",
-    "gain": "the true stiffness over the nominal one",
-    "friction_scale": "likewise for friction",
-    "damping_scale": "likewise for damping",
-    "w": "rad, the torque that the model misses",
+    "angle": State("rad", probe=TICK),
+    "speed": State("rad/s", probe=0.02),
+    "slack": State("rad, rotor minus link", probe=0.001),
+    "slack_speed": State("rad/s"),
+    "friction": State("rad"),
+    "setpoint": State("rad"),
+    "setpoint_speed": State("rad/s"),
+    "past_error": State("rad, what the D term compares e with"),
+    "hysteresis": State("rad by which the encoder is below the angle"),
+    "backlash": State("rad", probe=0.001, bounds=(0, 0.03)),
+    "softness": State("√(USUAL_ACCEL / the profile's acceleration)", probe=0.1, bounds=(0, 7)),
+    "gain": State("the true stiffness over the nominal one", 1, 0.1, (0.3, 3)),
+    "friction_scale": State("likewise for friction", 1, bounds=(0.1, 4)),
+    "damping_scale": State("likewise for damping", 1, bounds=(0.4, 1.9)),
+    "w": State("rad, the torque that the model misses", probe=0.003),
 }
-(
-    ANGLE,
-    SPEED,
-    SLACK,
-    SLACK_SPEED,
-    FRICTION,
-    SETPOINT,
-    SETPOINT_SPEED,
-    PAST_ERROR,
-    HYSTERESIS,
-    BACKLASH,
-    SOFTNESS,
-    GAIN,
-    FRICTION_SCALE,
-    DAMPING_SCALE,
-    W,
-) = range(len(STATES))
+place = list(STATES).index
+ANGLE, SPEED, SLACK, SLACK_SPEED = map(place, ("angle", "speed", "slack", "slack_speed"))
+FRICTION, SETPOINT, SETPOINT_SPEED = map(place, ("friction", "setpoint", "setpoint_speed"))
+PAST_ERROR, HYSTERESIS, BACKLASH = map(place, ("past_error", "hysteresis", "backlash"))
+SOFTNESS, GAIN, W = map(place, ("softness", "gain", "w"))
+FRICTION_SCALE, DAMPING_SCALE = map(place, ("friction_scale", "damping_scale"))
 STATE_SIZE = len(STATES)
+PROBES = np.array([state.probe for state in STATES.values()])
+_AT_REST = np.array([state.at_rest for state in STATES.values()], float)
+_BOUNDS = np.array([state.bounds for state in STATES.values()], float)
 # Scratch, kept in the same array as the state: LLVM vectorises only what it can see not to overlap.
 _OLDER, _NEWER, _ACCEL, _DRIVE = range(STATE_SIZE, STATE_SIZE + 4)
 
@@ -84,7 +95,7 @@ _LAW = np.dtype(
         for name in (
             *("h", "per_h", "arrival", "top_speed", "cut", "band", "kick", "strength"),
             *("derivative", "forgetting", "dry", "load_share", "motor_share", "stiction"),
-            *("per_stribeck", "pull", "grip", "smooth", "lag", "rotor_give", "link_give"),
+            *("per_stribeck", "pull", "grip", "lag", "rotor_give", "link_give"),
             *("spring", "drag", "widest", "low_stop", "high_stop"),
         )
     ]
@@ -105,8 +116,6 @@ JOINT = np.dtype(
         ("inertia", float),  # s², of rotor and link, at the present target
         ("strength", float),  # rad, the most that the motor gives
         ("kick", float),  # rad, of the start-up force
-        # 1 takes friction along the target, as the model did that version 1 checkpoints correct.
-        ("smooth", float),
         ("h", float),  # s, of a substep
         ("substeps", np.int64),
         ("dead_steps", np.int64),  # the dead time is dead_steps + split steps
@@ -150,7 +159,7 @@ def sent_goal(joint: Joint, n: int) -> float:
 
 
 @inline
-def begin(r: Rollouts, joints: Records, state: Floats) -> None:
+def begin(r: Rollouts, joints: Joints, state: Floats) -> None:
     """Put one arm's `state` (5, STATE_SIZE), and the goals on their way, in every lane."""
     for j in range(JOINTS):
         for s in range(STATE_SIZE):
@@ -164,14 +173,15 @@ def begin(r: Rollouts, joints: Records, state: Floats) -> None:
 @inline
 def rest(joint: Joint, step: CourseStep, angle: float, state: Floats) -> float:
     """Fill `state` for a joint that has long stood at `angle`; returns the goal that holds it."""
-    state[:] = 0
+    for s in range(STATE_SIZE):
+        state[s] = _AT_REST[s]
     state[ANGLE], state[HYSTERESIS] = angle, joint.hysteresis * TICK / 2
     state[BACKLASH], state[SOFTNESS] = joint.backlash, np.sqrt(USUAL_ACCEL / joint.max_accel)
-    state[GAIN] = state[FRICTION_SCALE] = state[DAMPING_SCALE] = 1
     way = clip(step.sag * 1e3, 1.0)
     state[SLACK] = way * joint.backlash + step.sag * _compliance(joint)
-    state[PAST_ERROR] = beyond(step.sag, joint.kick)
-    state[SETPOINT] = angle - state[HYSTERESIS] + state[PAST_ERROR] + way * joint.dead_band
+    push = push_for(step.sag, 1.0, joint.kick, abs(way) * joint.dead_band)
+    state[PAST_ERROR] = push - way * joint.dead_band
+    state[SETPOINT] = angle - state[HYSTERESIS] + push
     return state[SETPOINT]
 
 
@@ -190,7 +200,7 @@ def discretise(joint: Joint) -> None:
     law.derivative, law.forgetting = joint.d_gain / (2 * joint.p_gain), h / joint.derivative_s
     law.load_share, law.motor_share = joint.load_share, joint.motor_share
     law.stiction, law.per_stribeck = joint.stiction, 1 / joint.stribeck_speed
-    law.pull, law.grip, law.smooth = h * joint.sigma * per_nm, joint.grip, joint.smooth
+    law.pull, law.grip = h * joint.sigma * per_nm, joint.grip
     law.lag, law.widest = joint.lag, joint.hysteresis * TICK
     law.low_stop, law.high_stop = joint.low_stop, joint.high_stop
     rotor = joint.rotor_inertia * per_nm
@@ -226,11 +236,11 @@ def _firmware(r: Rollouts, j: int, law: Any, substep: int) -> None:
 @inline
 def _mechanics(r: Rollouts, j: int, law: Any, step: CourseStep) -> None:
     """From the drive to the motion, by the plant's own semi-implicit Euler step."""
-    h, per_h, lag, pull, grip, smooth = law.h, law.per_h, law.lag, law.pull, law.grip, law.smooth
+    h, per_h, lag, pull, grip = law.h, law.per_h, law.lag, law.pull, law.grip
     dry, share, stiction, motor_share = law.dry, law.load_share, law.stiction, law.motor_share
     rotor_give, link_give, spring, drag = law.rotor_give, law.link_give, law.spring, law.drag
     per_stribeck, widest, low, high = law.per_stribeck, law.widest, law.low_stop, law.high_stop
-    sag, load, scheduled = _single(step.sag), _single(step.load), _single(step.friction)
+    sag, load = _single(step.sag), _single(step.load)
     for i in range(LANES):
         angle, speed = r.x[j, ANGLE, i], r.x[j, SPEED, i]
         drive, rotor_speed = r.x[j, _DRIVE, i] * r.x[j, GAIN, i], speed + r.x[j, SLACK_SPEED, i]
@@ -238,7 +248,7 @@ def _mechanics(r: Rollouts, j: int, law: Any, step: CourseStep) -> None:
         limit = friction_limit(dry, share, stiction, borne, rotor_speed * per_stribeck)
         limit *= r.x[j, FRICTION_SCALE, i]
         friction = r.x[j, FRICTION, i] = slide(r.x[j, FRICTION, i], pull * rotor_speed, limit, grip)
-        friction += smooth * (scheduled - friction) + lag * r.x[j, DAMPING_SCALE, i] * rotor_speed
+        friction += lag * r.x[j, DAMPING_SCALE, i] * rotor_speed
 
         rotor_speed += rotor_give * (drive - friction + r.x[j, W, i])
         speed = beyond(speed + link_give * load, drag)
@@ -255,7 +265,7 @@ def _mechanics(r: Rollouts, j: int, law: Any, step: CourseStep) -> None:
 
 
 @kernel
-def advance(r: Rollouts, joints: Records, course: Records, k: int) -> None:
+def advance(r: Rollouts, joints: Joints, course: Course, k: int) -> None:
     """Take every lane of one arm through step k of its `course` (5, steps + 1)."""
     for j in range(JOINTS):
         row = goal_row(arriving(joints[j], k))
@@ -282,9 +292,6 @@ def set_w(r: Rollouts, w: Floats, k: int) -> None:
 @inline
 def keep_possible(joint: Joint, step: CourseStep, x: Floats) -> None:
     """Bring a state `x` (STATE_SIZE,) that an observer has corrected back within what can be."""
-    x[BACKLASH] = min(max(x[BACKLASH], 0.0), 0.03)
-    x[SOFTNESS] = min(max(x[SOFTNESS], 0.0), 7.0)
-    x[GAIN] = min(max(x[GAIN], 0.3), 3.0)
-    x[FRICTION_SCALE] = min(max(x[FRICTION_SCALE], 0.1), 4.0)
-    x[DAMPING_SCALE] = min(max(x[DAMPING_SCALE], 0.4), 1.9)
+    for s in range(BACKLASH, W):
+        x[s] = min(max(x[s], _BOUNDS[s, 0]), _BOUNDS[s, 1])
     x[SLACK] = clip(x[SLACK], x[BACKLASH] + (abs(step.sag) + 0.02) * _compliance(joint))

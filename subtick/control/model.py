@@ -1,5 +1,7 @@
 """What observers and planners share: the constants, the goals sent, and the course ahead."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from subtick.arm.parameters import (
@@ -13,17 +15,13 @@ from subtick.arm.parameters import (
 from subtick.arm.servo import LANES
 from subtick.arm.timing import HORIZON_S, MAX_SUBSTEP_S, whole_steps
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import Floats, Mask, Records
+from subtick.arrays import Course, CourseStep, Floats, Joints, Mask, Records
 from subtick.control.course import COURSE, fill_course
 from subtick.control.dynamics import (
-    ANGLE,
     BACKLASH,
-    GAIN,
     JOINT,
     PAST,
-    SLACK,
-    SOFTNESS,
-    SPEED,
+    PROBES,
     STATE_SIZE,
     W,
     advance,
@@ -32,14 +30,20 @@ from subtick.control.dynamics import (
     rest,
 )
 from subtick.control.reference import EARLIER_TARGETS, Reference
-from subtick.jit import kernel
+from subtick.jit import inline, kernel
 
-# The states that `predict` takes slopes by, and the step of each finite difference. The steps are
-# wide, so that a slope looks across the corners of friction and backlash.
-PROBED = (ANGLE, SPEED, SLACK, W, BACKLASH, SOFTNESS, GAIN)
-_PROBES = np.array([TICK, 0.02, 0.001, 0.003, 0.001, 0.1, 0.1])
-MOVED = 3  # the first of PROBED, whose slopes are taken
-assert len(PROBED) < LANES
+PROBED = np.flatnonzero(PROBES)  # the states that `predict` takes slopes by
+MOVED = int((PROBED < BACKLASH).sum())  # the first of them, whose slopes are taken
+
+
+class Known(NamedTuple):
+    """A `JointModel` as kernels take it. `rollouts` is their scratch."""
+
+    joints: Joints
+    course: Course
+    state: Floats
+    dt: float
+    rollouts: Records
 
 
 class JointModel:
@@ -55,27 +59,31 @@ class JointModel:
         reference: the stage that makes a path to follow out of the actions.
     """
 
-    def __init__(self, constants: Records, arms: int, dt: float, smooth: bool = False) -> None:
+    def __init__(self, constants: Records, arms: int, dt: float) -> None:
         self.arms, self.dt = arms, dt
         self.constants = servos = np.broadcast_to(constants, (arms, JOINTS)).copy()
         self.horizon = whole_steps(HORIZON_S, dt)
         self.steps = self.horizon + whole_steps(servos["dead_time"].max(), dt) + 1
-        self.course = np.zeros((arms, JOINTS, self.steps + 1), COURSE)
+        self.course = Course(np.zeros((arms, JOINTS, self.steps + 1), COURSE))
         self.state = np.zeros((arms, JOINTS, STATE_SIZE))
         self.reference = Reference(servos["dead_time"], self.steps + 2, dt)
         self.overruled = np.zeros((arms, JOINTS))
         self.rollouts = new_rollouts()
 
-        self.joints = joints = np.zeros((arms, JOINTS), JOINT)
+        self.joints = joints = Joints(np.zeros((arms, JOINTS), JOINT))
         joints[list(PARAMETERS)] = servos
         for derive in (stiffness, dead_band, max_accel, resolution):
             joints[derive.__name__] = derive(servos)
         joints["lag"] = servos["damping"] / joints["stiffness"]
         joints["strength"] = servos["max_torque"] / joints["stiffness"]
         joints["kick"] = duty_torque(servos["kp"], servos["startup_force"]) / joints["stiffness"]
-        joints["smooth"], joints["substeps"] = smooth, whole_steps(dt, MAX_SUBSTEP_S)
+        joints["substeps"] = whole_steps(dt, MAX_SUBSTEP_S)
         joints["h"] = dt / joints["substeps"]
         joints["dead_steps"], joints["split"] = np.divmod(servos["dead_time"] / dt, 1)
+
+    @property
+    def known(self) -> Known:
+        return Known(self.joints, self.course, self.state, self.dt, self.rollouts)
 
     def start(self, fresh: Mask, reading: Floats, target: Floats) -> None:
         """Take the `fresh` arms to have rested at `reading` (arms, 5), with the target standing."""
@@ -88,14 +96,14 @@ class JointModel:
 
     def follow(self, target: Floats) -> None:
         """Move on one step, to the preview `target` (arms, n, 5) in rad."""
-        _follow(self.joints, self.reference.follow(target), self.dt, self.course)
+        _follow(self.known, self.reference.follow(target))
 
     def predict(self, state: Floats, slopes: Floats) -> None:
         """Carry `state` through the step that has just ended, under the goals that were sent.
 
         `slopes` (arms, 5, MOVED, len(PROBED)) gets the derivatives of the result.
         """
-        _predict(self.rollouts, self.joints, self.course, state, slopes)
+        _predict(self.known, state, slopes)
 
     def linear_step(self) -> Floats:
         """One step of a joint without friction or firmware: (angle, speed) by (angle, speed, w).
@@ -112,8 +120,9 @@ class JointModel:
 
 
 @kernel
-def _start(joints: Records, fresh: Mask, reading: Floats, dt: float, state: Floats) -> None:
-    path, course = np.empty((JOINTS, 5)), np.empty((JOINTS, 2), COURSE)
+def _start(joints: Joints, fresh: Mask, reading: Floats, dt: float, state: Floats) -> None:
+    path = np.empty((JOINTS, 5))
+    course: Any = np.empty((JOINTS, 2), COURSE)
     for arm in np.flatnonzero(fresh):
         for j in range(JOINTS):
             path[j] = reading[arm, j] + joints[arm, j].hysteresis * TICK / 2
@@ -123,7 +132,7 @@ def _start(joints: Records, fresh: Mask, reading: Floats, dt: float, state: Floa
 
 
 @kernel
-def _remember(joints: Records, goal: Floats) -> None:
+def _remember(joints: Joints, goal: Floats) -> None:
     for arm in range(len(joints)):
         for j in range(JOINTS):
             sent = joints[arm, j].sent
@@ -133,31 +142,35 @@ def _remember(joints: Records, goal: Floats) -> None:
 
 
 @kernel
-def _follow(joints: Records, path: Floats, dt: float, course: Records) -> None:
-    for arm in range(len(joints)):
-        fill_course(joints[arm], path[arm], EARLIER_TARGETS, dt, course[arm])
+def _follow(known: Known, path: Floats) -> None:
+    for arm in range(len(path)):
+        fill_course(known.joints[arm], path[arm], EARLIER_TARGETS, known.dt, known.course[arm])
+
+
+@inline
+def _probe(state: int, past: CourseStep) -> float:
+    """Probe motion the way that the target goes: that is the side of each corner that matters."""
+    return -PROBES[state] if past.speed < 0 and not BACKLASH <= state < W else PROBES[state]
 
 
 @kernel
-def _predict(
-    rollouts: Records, joints: Records, course: Records, state: Floats, slopes: Floats
-) -> None:
-    r = rollouts[0]
-    for arm in range(len(joints)):
-        begin(r, joints[arm], state[arm])
-        for j in range(JOINTS):
-            # Probe the way that the target goes: that is the side of each corner that matters.
-            way = 1.0 if course[arm, j, PAST].speed >= 0 else -1.0
-            for n, probed in enumerate(PROBED):
-                slopes[arm, j, 0, n] = _PROBES[n] * (
-                    way if probed < BACKLASH or probed == W else 1.0
-                )
-                r.x[j, probed, 1 + n] += slopes[arm, j, 0, n]
-        advance(r, joints[arm], course[arm], PAST)
+def _predict(known: Known, state: Floats, slopes: Floats) -> None:
+    r = known.rollouts[0]
+    for arm in range(len(state)):
+        joints, course = known.joints[arm], known.course[arm]
+        for first in range(0, len(PROBED), LANES - 1):  # lane 0 has no probe
+            probed = PROBED[first : first + LANES - 1]
+            begin(r, joints, state[arm])
+            for j in range(JOINTS):
+                for n, s in enumerate(probed):
+                    r.x[j, s, 1 + n] += _probe(s, course[j, PAST])
+            advance(r, joints, course, PAST)
+            for j in range(JOINTS):
+                for n, s in enumerate(probed):
+                    per_probe = 1 / _probe(s, course[j, PAST])
+                    for m in range(MOVED):
+                        moved = r.x[j, PROBED[m], 1 + n] - r.x[j, PROBED[m], 0]
+                        slopes[arm, j, m, first + n] = moved * per_probe
         for j in range(JOINTS):
             for s in range(STATE_SIZE):
                 state[arm, j, s] = r.x[j, s, 0]
-            for n in range(len(PROBED)):
-                per_probe = 1 / slopes[arm, j, 0, n]
-                for m in range(MOVED):
-                    slopes[arm, j, m, n] = (r.x[j, m, 1 + n] - r.x[j, m, 0]) * per_probe

@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import Floats, Mask, Records
+from subtick.arrays import Floats, Joints, Mask, Records
 from subtick.control.dynamics import ANGLE, HYSTERESIS, SPEED, W
 from subtick.control.model import MOVED, PROBED, JointModel
 from subtick.control.settings import NoSettings, Values, fill
@@ -38,6 +39,21 @@ class Estimate(NamedTuple):
     angle: Floats
     speed: Floats
     w: Floats
+
+
+class Step(NamedTuple):
+    """An observer's step as kernels take it. Each is named as in `Observer`.
+
+    They read the first four, may correct `state`, and fill the `estimate` and the `innovation`.
+    """
+
+    reading: Floats
+    seen: Mask
+    evidence: Records
+    slopes: Floats
+    state: Floats
+    estimate: Estimate
+    innovation: Floats
 
 
 class Observer(ABC):
@@ -93,6 +109,15 @@ class Observer(ABC):
         _weigh(model.joints, reading, seen, self.state, self.evidence, self._reading)
         return self.keep(self.observe(self._reading, seen))
 
+    def in_kernel(
+        self, step: Callable[..., None], reading: Floats, seen: Mask, *own: Any
+    ) -> Estimate:
+        """`observe` by a kernel, `step(model.known, Step(…), *own)`."""
+        estimate = Estimate(self.angle, self.speed, self.w)
+        told = reading, seen, self.evidence, self.slopes
+        step(self.model.known, Step(*told, self.state, estimate, self.innovation), *own)
+        return estimate
+
     def keep(self, estimate: Estimate) -> Estimate:
         """Check an estimate, since kernels do not, and make it the start of the next prediction."""
         angle, speed, w = estimate
@@ -113,7 +138,7 @@ class Observer(ABC):
 
 @kernel
 def _weigh(
-    joints: Records, reading: Floats, seen: Mask, state: Floats, evidence: Records, made_up: Floats
+    joints: Joints, reading: Floats, seen: Mask, state: Floats, evidence: Records, made_up: Floats
 ) -> None:
     """A reading that has just changed shows on which side of its hysteresis the angle is."""
     for arm in range(len(joints)):

@@ -11,7 +11,7 @@ from subtick.arrays import Floats, Mask, Ticks
 from subtick.control.controller import Controller
 
 
-class ReferencePolicy:
+class ControllerPolicy:
     """Call it with an observation of one env or of a vector env; `predict` is SB3's way in."""
 
     def __init__(self, controller: Controller, restore: Callable[[Any], Any] | None = None) -> None:

@@ -1,22 +1,24 @@
 """The reference stage: from the actions that a user sends to a path that an arm can follow.
 
 1. Measure the noise in the actions, and smooth them by as much as it calls for.
-2. Where they end before the horizon does, forecast them, but only so far that the arm could still
-   stop near the last one. Where a chunk is running out, the path stops with it.
+2. Where they end before the horizon does, forecast them, unless a chunk is running out.
 3. Take what stays within the noise for a target that stands.
 4. Keep the part of the last path that the arm is already committed to, and join the new one to it.
+5. Slow that path wherever the arm could not otherwise stop near the actions.
 
-A smooth path with a full preview passes through all four unchanged.
+A smooth path with a full preview passes through all five unchanged.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from subtick.arm.servo import clip
 from subtick.arm.timing import whole_steps
-from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Mask, Records, Ticks
+from subtick.arm.units import JOINTS, TICK
+from subtick.arrays import Floats, Mask, Record, Records
+from subtick.control.settings import Range
 from subtick.jit import inline, kernel
 
 EARLIER_TARGETS = 2  # rows of the path from before now
@@ -25,37 +27,51 @@ _HISTORY_S = 0.3  # of actions
 _SPAN_S = 1 / 30  # of a difference; over less, a rounded action is mostly noise
 _NOISE_LASTS_S = 1.0
 _STANDS_AFTER_S = 0.15
-_LANDING_S = 0.1
 _ROUGH_NOISE, _SHORT_S = 0.003, 0.07  # rad of noise, and s of preview, that make a path rough
 _LEAST_NOISE = 1e-4  # rad; less is the curvature of a smooth path
+_STANDING = 3.4  # standard deviations of the noise, within which a target stands
+_TREMOR = 2 * TICK  # rad, that adds to this where actions come one at a time
+_BRAKING = 15.0  # rad/s²
 
 
 class ReferenceSettings(NamedTuple):
-    """Tuned in closed loop on episodes 0 to 19 of Ghosty2003/Techin517.
+    """What `python recipes/tune.py reference` finds. They are the same for every controller."""
 
-    They give the least error that keeps the arm's acceleration, and its overshoot when the actions
-    stop, within the bounds that tests/hardware/test_targets.py holds.
-    """
+    speed_lasts_s: Annotated[float, Range(0.05, 1)] = 0.2008  # of a forecast
+    trust: Annotated[float, Range(0, 1)] = 0.6101  # the share of the last speed that it starts from
+    least_noise: Annotated[float, Range(2e-4, 3e-3)] = 0.000234  # rad, of a single action
+    join_rate: Annotated[float, Range(10, 100)] = 29.33  # 1/s, at which a revised path takes over
+    chunk_join_rate: Annotated[float, Range(4, 40)] = 7.915  # the same under a preview
+    usual_accel: Annotated[float, Range(0.2, 5)] = 0.882  # rad/s², that smoothing takes for motion
+    coasting_s: Annotated[float, Range(0.02, 0.3)] = 0.1186  # at their speed, beyond the actions
+    gathering: Annotated[float, Range(1, 30)] = 2.261  # rad/s², by which that speed may grow
 
-    speed_lasts_s: float = 0.22
-    trust: float = 0.55  # the share of its forecast move that the path makes
-    farthest: float = 0.3  # rad beyond the last action
-    least_doubt: float = 0.001  # rad, of an action that comes alone
-    join_rate: float = 36.0  # 1/s, at which a revised path takes over from the last
-    chunk_join_rate: float = 12.0  # the same under a preview, where a revision is mostly noise
-    usual_accel: float = 0.73  # rad/s², that smoothing takes for motion and not for noise
-    standing: float = 3.4  # standard deviations of the noise
+
+class Track(Record):
+    """One _TRACK record: what is remembered of one joint's actions."""
 
 
 _TRACK = np.dtype(
     [
         ("age", np.int64),  # steps since a reset
-        ("noise", float),  # rad²
+        ("committed", np.int64),  # rows of the path, from now
+        ("variance", float),  # rad², of the noise in the mean of a span
         ("width", float),  # rad, within which a target stands
         ("centre", float),  # rad, of a target that stands
         ("stood", float),  # s
+        ("speed", float),  # rad/s, that the actions have kept up
     ]
 )
+
+
+class _Rows(NamedTuple):
+    """Where things lie among the rows of actions."""
+
+    now: int
+    end: int  # of those that are known
+    span: int  # rows in _SPAN_S
+    dt: float
+    running_out: bool
 
 
 class Reference:
@@ -64,7 +80,8 @@ class Reference:
     Attributes:
         action: (arms, 5) rad, the present action as it was sent.
         path: (arms, 5, EARLIER_TARGETS + rows) rad, with a row for each step.
-        doubt: (arms, 5) rad, the standard deviation of the noise in the actions.
+        noise: (arms, 5) rad, the standard deviation of the noise in the actions.
+        width: (arms, 5) rad. Actions that stay this near their mean are a target that stands.
         rough: (arms, 5), from 0 for a known, smooth path to 1 for a forecast or a noisy one. Such a
             path is not worth hard feedback, which would only shake the arm.
         running_out: whether the preview is shorter than it was, as when a chunk nears its end.
@@ -76,91 +93,88 @@ class Reference:
         """`dead_time` is (arms, 5) in s."""
         each, self.dt, self.history = dead_time.shape, dt, whole_steps(_HISTORY_S, dt)
         self.path = np.zeros((*each, EARLIER_TARGETS + rows))
-        self.doubt, self.rough = np.zeros((2, *each))
+        self.noise, self.rough = np.zeros((2, *each))
         # The actions so far and those in the preview, as sent, and then smoothed and forecast.
         self.sent, self.expected = np.zeros((2, *each, self.history + rows))
         self._tracks, self._rows_before, self.running_out = np.zeros(each, _TRACK), 0, False
-        self._committed = 1 + (dead_time / dt).astype(np.int64)  # rows, from now
+        self._committed = 1 + (dead_time / dt).astype(np.int64)
 
     @property
     def action(self) -> Floats:
         return self.sent[..., self.history]
 
+    @property
+    def width(self) -> Floats:
+        return self._tracks["width"]
+
     def start(self, fresh: Mask, target: Floats) -> None:
         """Take the `fresh` arms' `target` (arms, n, 5) to have stood until now."""
         self.sent[fresh] = self.path[fresh] = target[fresh, 0, :, None]
         self._tracks[fresh] = 0
+        self._tracks["committed"] = self._committed
 
     def follow(self, target: Floats) -> Floats:
         """Move on one step, to the actions `target` (arms, n, 5) in rad; returns `path`."""
-        known, s = min(target.shape[1], self.path.shape[2] - EARLIER_TARGETS), self.settings
-        running_out = self.running_out = target.shape[1] < self._rows_before
-        self._rows_before = target.shape[1]
-        common = self.history, self.dt, self._tracks, self.expected
-        _smooth(*common, s, self.doubt, target, known, running_out, self.sent)
-        if (end := self.history + known) < self.expected.shape[2]:
-            (self._land if running_out else self.forecast)(end)
-        np.minimum(self.doubt / _ROUGH_NOISE + (known * self.dt < _SHORT_S), 1, out=self.rough)
-        rate = s.join_rate if known == 1 else s.chunk_join_rate
-        _join(*common, known, rate, self._committed, self.path)
+        count, span = target.shape[1], max(round(_SPAN_S / self.dt), 1)
+        self.running_out, self._rows_before = count < self._rows_before, count
+        end = min(self.history + count, self.sent.shape[2])
+        at = _Rows(self.history, end, span, self.dt, self.running_out)
+        results = self.sent, self.expected, self.path, self.noise, self.rough
+        _follow(self._tracks, at, self.settings, target, *results)
         return self.path
-
-    def _land(self, end: int) -> None:
-        """Ease into the last action, at row `end` − 1: an arm would overshoot a sudden stop."""
-        rows, first = self.expected, end - 1 - round(_LANDING_S / self.dt)
-        left = np.exp(-np.arange(rows.shape[2] - first) * self.dt / (0.75 * _LANDING_S))
-        last = rows[..., end - 1, None].copy()
-        rows[..., first:] = last + (rows[..., first, None] - last) * left
-
-    def forecast(self, first: int) -> None:
-        """Fill `expected` from row `first` on, out of the rows before it."""
-        _extrapolate(self.expected, first, self.dt, self.settings)
 
 
 @kernel
-def _smooth(
-    now: int,
-    dt: float,
+def _follow(
     tracks: Records,
-    expected: Floats,
+    at: _Rows,
     s: ReferenceSettings,
-    doubt: Floats,
     target: Floats,
-    known: int,
-    running_out: bool,
     sent: Floats,
+    expected: Floats,
+    path: Floats,
+    noise: Floats,
+    rough: Floats,
 ) -> None:
-    end, work = now + known, np.empty((3, sent.shape[2]))
+    known, work = at.end - at.now, np.empty((3, sent.shape[2]))
     for arm in range(len(sent)):
         for j in range(JOINTS):
-            rows, track = sent[arm, j], tracks[arm, j]
-            for row in range(now):
-                rows[row] = rows[row + 1]
-            for row in range(known):
-                rows[now + row] = target[arm, row, j]
+            actions, wanted, track = sent[arm, j], expected[arm, j], tracks[arm, j]
+            for row in range(at.end):
+                actions[row] = actions[row + 1] if row < at.now else target[arm, row - at.now, j]
+                wanted[row] = actions[row]
             track.age += 1
-            if track.age + known > 5 and not running_out:
-                _measure_noise(track, rows, end, max(1 / track.age, dt / _NOISE_LASTS_S))
-            noise = max(track.noise - _LEAST_NOISE**2, 0.0)
-            doubt[arm, j], smooth = math.sqrt(noise), expected[arm, j]
-            noise += s.least_doubt**2 * (known == 1)
-            track.width = s.standing * math.sqrt(noise)
-            for row in range(end):
-                smooth[row] = rows[row]
-            if noise:
-                _whittaker(smooth, end, 30 * noise / (s.usual_accel**2 * dt**3), work)
-            smooth[end:] = smooth[end - 1]
+            variance = _measure_noise(track, actions, at)
+            noise[arm, j] = math.sqrt(variance)
+            rough[arm, j] = min(noise[arm, j] / _ROUGH_NOISE + (known * at.dt < _SHORT_S), 1.0)
+            track.width = _STANDING * noise[arm, j] + _TREMOR * (known == 1)
+            variance += s.least_noise**2 * (known == 1)
+            if variance:
+                weight = variance * at.span / (_SPAN_S * s.usual_accel**2 * at.dt**3)
+                _whittaker(wanted, at.end, weight, work)
+            _forecast(wanted, at, s)
+            _stand_still(track, wanted, at)
+            _join(track, wanted, at, s.join_rate if known == 1 else s.chunk_join_rate, path[arm, j])
+            _brake(track, actions, at, s, path[arm, j])
 
 
 @inline
-def _measure_noise(track: Any, rows: Floats, end: int, share: float) -> None:
-    """Successive third differences have a covariance of −15 σ² in noise, and none in motion."""
-    a, b, c, d, e = rows[end - 5], rows[end - 4], rows[end - 3], rows[end - 2], rows[end - 1]
-    sample = -(e - 3 * d + 3 * c - b) * (d - 3 * c + 3 * b - a) / 15
-    # One jump of the target is not noise, so an estimate can grow only so fast.
-    most = 0.004**2 + 12 * track.noise
-    track.noise += share * (min(max(sample, -(_LEAST_NOISE**2)), most) - track.noise)
-    track.noise = max(track.noise, 0.0)
+def _measure_noise(track: Track, rows: Floats, at: _Rows) -> float:
+    """Successive third differences have a covariance of −15 σ² in noise, and none in motion.
+
+    They are taken between the means of whole spans, so that interpolated actions hide no noise.
+    """
+    n, newer, older = at.span, 0.0, 0.0
+    if track.age + at.end - at.now > 5 * n and not at.running_out:
+        for k in range(at.end - n, at.end):
+            newer += rows[k] - 3 * rows[k - n] + 3 * rows[k - 2 * n] - rows[k - 3 * n]
+            older += rows[k - n] - 3 * rows[k - 2 * n] + 3 * rows[k - 3 * n] - rows[k - 4 * n]
+        # One jump of the target is not noise, so an estimate can grow only so fast.
+        most = 0.004**2 + 12 * track.variance
+        sample = min(max(-newer * older / (15 * n * n), -(_LEAST_NOISE**2)), most)
+        share = max(1 / track.age, at.dt / _NOISE_LASTS_S)
+        track.variance = max(track.variance + share * (sample - track.variance), 0.0)
+    return max(track.variance - _LEAST_NOISE**2, 0.0)
 
 
 @inline
@@ -183,57 +197,67 @@ def _whittaker(y: Floats, n: int, weight: float, work: Floats) -> None:
         y[i] = (y[i] - later) / pivot[i]
 
 
-@kernel
-def _extrapolate(expected: Floats, first: int, dt: float, s: ReferenceSettings) -> None:
+@inline
+def _forecast(rows: Floats, at: _Rows, s: ReferenceSettings) -> None:
     """Go on from the last speed, and let it fade."""
-    span, last, keep = max(round(_SPAN_S / dt), 1), first - 1, math.exp(-dt / s.speed_lasts_s)
-    for arm in range(len(expected)):
-        for j in range(JOINTS):
-            rows, move = expected[arm, j], 0.0
-            step = s.trust * (rows[last] - rows[last - span]) / span
-            for row in range(first, len(rows)):
-                step *= keep
-                move += step
-                rows[row] = rows[last] + s.farthest * math.tanh(move / s.farthest)
-
-
-@kernel
-def _join(
-    now: int,
-    dt: float,
-    tracks: Records,
-    expected: Floats,
-    known: int,
-    rate: float,
-    committed: Ticks,
-    path: Floats,
-) -> None:
-    shift = now - EARLIER_TARGETS  # from a row of the path to one of the actions
-    for arm in range(len(path)):
-        for j in range(JOINTS):
-            rows, wanted, track = path[arm, j], expected[arm, j], tracks[arm, j]
-            _stand_still(track, wanted, now, now + known, dt)
-            kept = EARLIER_TARGETS + committed[arm, j] * (track.age > 1)
-            for row in range(kept):
-                rows[row] = rows[row + 1]
-            # What the old path is off the new one dies away as a critically damped spring would.
-            pole = math.exp(-rate * dt)
-            off = rows[kept - 1] - wanted[shift + kept - 1]
-            off_before = rows[kept - 2] - wanted[shift + kept - 2]
-            for row in range(kept, len(rows)):
-                off, off_before = 2 * pole * off - pole * pole * off_before, off
-                rows[row] = wanted[shift + row] + off
+    step = s.trust * (rows[at.end - 1] - rows[at.end - 1 - at.span]) / at.span
+    keep = math.exp(-at.dt / s.speed_lasts_s) * (not at.running_out)
+    for row in range(at.end, len(rows)):
+        step *= keep
+        rows[row] = rows[row - 1] + step
 
 
 @inline
-def _stand_still(track: Any, wanted: Floats, now: int, end: int, dt: float) -> None:
+def _stand_still(track: Track, wanted: Floats, at: _Rows) -> None:
     """Pull the rows onto their running mean, up to the first action that leaves the noise."""
-    away = wanted[now] - track.centre
-    track.stood = (track.stood + dt) * (abs(away) < track.width)
-    track.centre += away * dt / min(dt + track.stood, 3.0) if track.stood else away
-    moving = max(1 - track.stood / _STANDS_AFTER_S, 0.0)
-    for row in range(now - EARLIER_TARGETS, len(wanted) if track.stood else 0):
+    away = wanted[at.now] - track.centre
+    track.stood = (track.stood + at.dt) * (abs(away) < track.width)
+    track.centre += away * at.dt / min(at.dt + track.stood, 3.0) if track.stood else away
+    # At a high rate, even a moving target stays within the noise for a few steps.
+    moving = max(2 - track.stood / _STANDS_AFTER_S, 0.0)
+    for row in range(at.now - EARLIER_TARGETS, len(wanted) if moving < 1 else 0):
         away = wanted[row] - track.centre
-        if now <= row < end:
+        if at.now <= row < at.end:
             moving = min(max(moving, 4 * abs(away) / track.width - 3), 1.0)
         wanted[row] = track.centre + away * moving
+
+
+@inline
+def _join(track: Track, wanted: Floats, at: _Rows, rate: float, path: Floats) -> None:
+    """What the old path is off the new one dies away as a critically damped spring would."""
+    shift = at.now - EARLIER_TARGETS  # from a row of the path to one of the actions
+    # The spring starts from two rows of the same chunk, or a revision would pass for a speed.
+    committed = max(track.committed, min(at.end - at.now, 2)) * (track.age > 1)
+    kept, pole = EARLIER_TARGETS + committed, math.exp(-rate * at.dt)
+    for row in range(kept):
+        path[row] = path[row + 1]
+    off = path[kept - 1] - wanted[shift + kept - 1]
+    off_before = path[kept - 2] - wanted[shift + kept - 2]
+    for row in range(kept, len(path)):
+        off, off_before = 2 * pole * off - pole * pole * off_before, off
+        path[row] = wanted[shift + row] + off
+
+
+@inline
+def _brake(track: Track, actions: Floats, at: _Rows, s: ReferenceSettings, path: Floats) -> None:
+    """Keep the path able to stop within the range of the actions, or where they may coast to.
+
+    Actions that set off abruptly may stop just as abruptly, so their speed counts only by and by.
+    """
+    last = actions[at.end - 1]
+    speed = (last - actions[at.end - 1 - at.span]) / (at.span * at.dt) * (not at.running_out)
+    track.speed = clip(speed, max(np.sign(speed) * track.speed, 0.0) + s.gathering * at.dt)
+    previewed = at.end == len(actions)
+    low = high = last + (speed * _HISTORY_S if previewed else track.speed * s.coasting_s)
+    for row in range(at.end):
+        low, high = min(low, actions[row]), max(high, actions[row])
+    for row in range(EARLIER_TARGETS + track.committed, len(path)):
+        before = path[row - 1]
+        path[row] = min(path[row], before + _stride(high + track.width - before, at.dt))
+        path[row] = max(path[row], before - _stride(before - low + track.width, at.dt))
+
+
+@inline
+def _stride(room: float, dt: float) -> float:
+    """The longest step after which a path can still stop within `room`."""
+    return min(room, dt * math.sqrt(2 * _BRAKING * max(room, 0.0)))

@@ -13,7 +13,7 @@ from subtick.arm.constants import ConstantsSource, as_records
 from subtick.arm.timing import period
 from subtick.arrays import Records
 from subtick.control.controller import Controller
-from subtick.control.policy import ReferencePolicy
+from subtick.control.policy import ControllerPolicy
 from subtick.controllers import Recipe, SettingsFiles, check_settings
 from subtick.envs.draws import SPLITS, Draws
 from subtick.envs.engines import ENGINES
@@ -186,7 +186,7 @@ def stepper_maker(
     label: str, given: Any, files: SettingsFiles
 ) -> Callable[[Records, float], Stepper]:
     """What makes the stepper for some nominal constants and a step's length."""
-    if isinstance(given, ReferencePolicy):
+    if isinstance(given, ControllerPolicy):
         given = given.controller
     if isinstance(given, str):
         recipe = Recipe.of(given, files)

@@ -23,10 +23,7 @@ class Oracle(Controller):
     """
 
     def __init__(self, controller: Controller, truths: Collection[str] = TRUTHS) -> None:
-        make_planner, make_observer, make_model = controller._makers
-        super().__init__(
-            make_planner, make_observer, controller.constants, controller.dt, make_model
-        )
+        super().__init__(*controller._makers, controller.constants, controller.dt)
         self.truths = set(truths)
 
     def watch(self, sim: Simulation) -> None:

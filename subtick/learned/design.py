@@ -65,7 +65,7 @@ class Design(BaseModel):
     # What differs for an ideal servo, which is told from a real one by its D of zero.
     ideal_filter_settings: dict[str, FiniteFloat] = {}
     ideal_planner_settings: dict[str, FiniteFloat] = {}
-    smooth_model: bool = False  # see JOINT
+    smooth_model: bool = False  # stored by 0.2.0, and of no effect
     rates_hz: list[float] = Field(min_length=1)
     rate_span: bool = False  # whether it also serves the rates between those
 
@@ -96,8 +96,7 @@ class Design(BaseModel):
     ) -> Controller:
         """`mpc` with `network` as its observer, for arms with the `SERVO` records `nominal`."""
         make_planner = make_planner or partial(Mpc, settings=self.planner_settings_for(nominal))
-        make_model = partial(JointModel, smooth=self.smooth_model)
-        return Controller(make_planner, partial(self.observer, network), nominal, dt, make_model)
+        return Controller(make_planner, partial(self.observer, network), nominal, dt)
 
     def planner_settings_for(self, nominal: Records) -> dict[str, float]:
         """A servo without the firmware's noisy D term bears a stiffer plan."""

@@ -87,7 +87,7 @@ class LearnedObserver(Observer):
         np.multiply(reading - self.state[..., ANGLE], seen, out=self.innovation)
         beliefs = (self.state, self.w, self.innovation), (inner.state, filtered.w, inner.innovation)
         self._known = model.dt, self._memory, self.evidence, seen, *beliefs
-        features = describe(model.joints, model.course, model.reference.doubt, *self._known)
+        features = describe(model.joints, model.course, model.reference.noise, *self._known)
         features = features[..., self._taken]
         if not self._own_features:
             return features

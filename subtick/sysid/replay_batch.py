@@ -13,7 +13,7 @@ from subtick.arm.constants import Constants, as_records
 from subtick.arm.units import JOINTS, TICK
 from subtick.arrays import Floats, Mask, Ticks
 from subtick.control.controller import Controller
-from subtick.control.forecast import forecast_readings, lead_steps
+from subtick.control.forecast import Forecaster, lead_steps
 from subtick.logs import Segment
 from subtick.sysid.free_run import simulate
 
@@ -50,7 +50,7 @@ class ReplayBatch:
         """
         ahead = rows + np.arange(lead_steps(self.dt))[:, None]
         inside, ahead = ahead < self.last_row[rows], np.minimum(ahead, self.last_row[rows] - 1)
-        forecast = forecast_readings(controller.model, controller.estimate.w, self.goal[ahead])
+        forecast = Forecaster(controller.model).read_ahead(controller.estimate.w, self.goal[ahead])
         measured = (self.measured[ahead + 1] & inside)[..., None]
         return np.where(measured, forecast - self.reading[ahead + 1] * TICK, np.nan)
 

@@ -1,202 +1,206 @@
-"""Tuning controllers with Optuna: on validation episodes, or an observer on logs."""
+"""Tuning controllers by CMA-ES: on simulated episodes, or an observer on logs."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from statistics import geometric_mean
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import optuna
+from cmaes import CMA
 
 from subtick.arm.constants import BUILT_IN, ConstantsSource, as_records, load_constants
-from subtick.arm.parameters import ACCELERATION_UNIT
+from subtick.arm.timing import period
 from subtick.arm.units import MRAD
+from subtick.arrays import Floats
 from subtick.baselines.tuning import REPLAY, Tuned
 from subtick.control.controller import Controller
-from subtick.control.observer import Observer
-from subtick.control.settings import Values, fill, ranges
-from subtick.controllers import Recipe, make_controller
-from subtick.envs.draws import Draws
-from subtick.envs.episodes import Episodes
+from subtick.control.settings import NoSettings, Values, fill, ranges
+from subtick.controllers import Recipe
+from subtick.envs.draws import Draws, check_seed
 from subtick.envs.suites import SuiteSource, get_suite
 from subtick.errors import InputError, NotFiniteError, require_within
-from subtick.eval.metrics import Scores
 from subtick.eval.oracle import with_truths
-from subtick.eval.rollout import MAX_EPISODES, run_episodes
+from subtick.eval.rollout import MAX_EPISODES
 from subtick.logs import Segment
 from subtick.rms import rms
 from subtick.sysid.replay_batch import forecast_errors, make_replay_batches
+from subtick.train.objective import Judgement, Objective
 
-# A controller may not buy accuracy with wear. Each limit leaves a margin for other episodes.
-MAX_JITTER_MRAD = 11.5
-MAX_REVERSALS_PER_S = 0.2
-MAX_ACCEL = 1.4  # times that of `direct`, where actions are noisy or come one at a time
-RINGING_MRAD = 22.0  # of jitter, on arms that are far from their constants
-
-_FARTHEST = 0.3  # share of a setting's range that one search can move it
+_FIRST_SPREAD = 0.1  # of the search, as a share of each setting's range
+_VALIDATION = 4  # times the episodes of a trial, for the final choice
 _OWN_SUITES = {
     None: ("lerobot", "teleop", "chunks"),
     "lerobot": ("lerobot", "teleop", "chunks"),
+    "stiff": ("lerobot", "teleop", "chunks"),
     "study": ("nominal", "study"),
     "sticky": ("sticky",),
 }
 
-
-@dataclass(frozen=True)
-class Search:
-    """How to search. The first trial is the shipped settings, so the result is never worse."""
-
-    constants: ConstantsSource | None = None  # by default, those of the suites
-    trials: int = 200
-    seed: int = 0
-    on_trial: Callable[[float], None] = lambda best_mrad: None
+Judge = Callable[[Controller], Judgement]
+Progress = Callable[[float], object] | None
 
 
 def tune(
-    name: str,
-    search: Search,
+    controller: str = "mpca",
+    constants: ConstantsSource | None = None,
     rate_hz: float = 30,
-    suites: Sequence[SuiteSource] = (),
-    episodes: int = 96,
+    suites: Sequence[SuiteSource] | SuiteSource = (),
+    trials: int = 200,
+    episodes: int = 32,
+    seed: int = 0,
+    on_trial: Progress = None,
+    planner_only: bool = False,
 ) -> Tuned:
-    """The settings with the least RMS error, as a geometric mean over `suites`.
+    """Search for a controller's best settings, around those that it ships with.
 
-    Of a controller with a network, only the planner is tuned.
+    Each generation of trials meets new training episodes. Validation episodes then choose between
+    what was found and where the search began. Of a controller with a network, only the planner is
+    tuned. `write(path)` on the result makes a file for `make_controller` and `evaluate`.
+
+    Args:
+        controller: a name, as `make_controller` takes it.
+        constants: what it is told, and what the arms are drawn around; by default, the suites'.
+        rate_hz: how often it steps.
+        suites: to be accurate on; by default, those of the constants.
+        trials: how many settings to try.
+        episodes: of each suite, in one trial.
+        seed: of the search and of the episodes.
+        on_trial: is called after each trial, with the RMS error in mrad of the best of late.
+        planner_only: leave the observer as it is, so that fewer trials are enough.
     """
-    require_within("the number of episodes", episodes, 1, MAX_EPISODES)
-    usual = _OWN_SUITES.get(search.constants, ("drift", "load"))  # type: ignore[arg-type]
-    chosen = [get_suite(suite) for suite in suites or usual]
-    names, nominal = [s.name for s in chosen], {s.nominal(search.constants) for s in chosen}
+    require_within("the number of episodes", episodes, 1, MAX_EPISODES // _VALIDATION)
+    named = suites if isinstance(suites, list | tuple) else [suites]
+    chosen = [*map(get_suite, named or _OWN_SUITES.get(constants, ("drift", "load")))]  # type: ignore[arg-type]
+    names, nominal = [s.name for s in chosen], {s.nominal(constants) for s in chosen}
     if len(nominal) > 1:
         raise InputError(f"{', '.join(names)} have different constants; choose with --constants")
-    search = replace(search, constants=(constants := nominal.pop()))
-    draws = Draws.of("validation", search.seed, np.arange(episodes))
-    batches = [suite.draw(draws, rate_hz, constants) for suite in chosen]
-    # The actions rule the error on rough suites, so a third of the episodes tell enough.
-    few = draws[np.arange(episodes) <= episodes // 3]
-    batches = [
-        s.draw(few, rate_hz, constants) if _rough(b) else b
-        for s, b in zip(chosen, batches, strict=True)
-    ]
-    direct = make_controller("direct", constants, rate_hz)
-    most_accel = [MAX_ACCEL * _score(direct, b).accel_rms if _rough(b) else np.inf for b in batches]
-    stress = stressed(get_suite(chosen[0].base).draw(few, rate_hz, constants))
+    told = nominal.pop()
 
-    def judge(controller: Controller) -> tuple[float, float]:
-        scores = [_score(controller, batch) for batch in batches]
-        excess = [each.accel_rms / most for each, most in zip(scores, most_accel, strict=True)]
-        for each, batch in zip(scores, batches, strict=True):
-            if not _rough(batch):
-                excess.append(each.jitter_mrad / MAX_JITTER_MRAD)
-                excess.append(
-                    batch.nominal["band"].any() * each.hold_reversals_per_s / MAX_REVERSALS_PER_S
-                )
-        penalty = 3 * np.log(np.maximum(excess, 1)).sum()
-        if not _rough(stress):
-            penalty += np.log(max(_score(controller, stress).jitter_mrad / RINGING_MRAD, 1)) / 2
-        rms_mrad = geometric_mean(each.rms_mrad for each in scores)
-        return np.log(rms_mrad) + penalty, rms_mrad
+    def judge_for(generation: int | None) -> Judge:
+        if generation is None:
+            draws = Draws.of("validation", seed, np.arange(_VALIDATION * episodes))
+        else:
+            draws = Draws.of("train", seed, np.arange(episodes), generation)
+        return Objective(chosen, told, rate_hz, draws)
 
-    return _optimise(Recipe.of(name), search, rate_hz, names, judge)
+    how = trials, seed, on_trial, planner_only
+    tuned = _search(Recipe.of(controller), told, period(rate_hz), judge_for, *how)
+    return tuned.model_copy(update={"suites": names})
 
 
-def stressed(episodes: Episodes) -> Episodes:
-    """The same episodes, on arms with kp doubled, with kp halved, or with LeRobot's profile."""
-    servos = episodes.servos.copy()
-    case = np.arange(len(episodes))[:, None] // 4 % (2 if servos["acceleration"].any() else 3)
-    servos["kp"] *= np.choose(case, [2, 0.5, 1])
-    servos["acceleration"] = np.where(case == 2, 39 / ACCELERATION_UNIT, servos["acceleration"])
-    return replace(episodes, servos=servos)
-
-
-def _rough(episodes: Episodes) -> bool:
-    return episodes.rows == 1 or bool(episodes.world["action_noise"].any())
-
-
-def _score(controller: Controller, episodes: Episodes) -> Scores:
-    return Scores.of(run_episodes(controller, episodes, "fast", observe=False))
-
-
-def tune_on_logs(observer: str, search: Search, segments: Sequence[Segment]) -> Tuned:
+def tune_on_logs(
+    observer: str,
+    constants: ConstantsSource | None,
+    segments: Sequence[Segment],
+    trials: int = 200,
+    seed: int = 0,
+    on_trial: Progress = None,
+) -> Tuned:
     """The observer's settings with the best forecast on logs, for `subtick replay`.
 
     The cost is the mean logarithm of the error, so that a few violent moves do not decide it.
     """
-    if not search.constants:
+    if not constants:
         raise InputError("tuning on logs needs --constants, from `subtick fit` on those logs")
-    batches = make_replay_batches(load_constants(search.constants), segments)
+    batches = make_replay_batches(load_constants(constants), segments)
     batch = max(batches, key=lambda each: len(each.goal))
 
-    def judge(controller: Controller) -> tuple[float, float]:
+    def judge(controller: Controller) -> Judgement:
         errors = forecast_errors(controller, batch) / MRAD
-        return float(np.log1p((errors / 5) ** 2).mean()), rms(errors)
+        return Judgement(float(np.log1p((errors / 5) ** 2).mean()), rms(errors))
 
-    return _optimise(Recipe.of(f"{REPLAY}+{observer}"), search, 1 / batch.dt, [], judge)
+    recipe = Recipe.of(f"{REPLAY}+{observer}")
+    return _search(recipe, constants, batch.dt, lambda _: judge, trials, seed, on_trial)
 
 
-def _optimise(
+def _search(
     recipe: Recipe,
-    search: Search,
-    rate_hz: float,
-    suites: list[str],
-    judge: Callable[[Controller], tuple[float, float]],
+    constants: ConstantsSource,
+    dt: float,
+    judge_for: Callable[[int | None], Judge],
+    trials: int,
+    seed: int,
+    on_trial: Progress,
+    planner_only: bool = False,
 ) -> Tuned:
-    """`judge` gives a controller's cost and its RMS error in mrad."""
-    require_within("the number of trials", search.trials, 1, 100_000)
-    assert search.constants
-    nominal, dt = as_records(search.constants), 1 / rate_hz
-    kinds = recipe.planner.Settings, getattr(recipe.observer, "Settings", Observer.Settings)
-    shipped = recipe.settings(nominal, dt)
-    starts = dict(zip(("planner", "observer"), map(fill, kinds, shipped), strict=True))
-    first = {f"{part}.{name}": 0.0 for part in starts for name in starts[part]._fields}
-    if not first:
+    nominal = as_records(constants)
+    kinds = recipe.planner.Settings, getattr(recipe.observer, "Settings", NoSettings)
+    usual = recipe.settings(nominal, dt)
+    starts = [*map(fill, kinds, usual)][: 1 if planner_only else 2]
+    if not any(starts):
         raise InputError(f"{'+'.join(recipe.names)} has no settings to tune")
 
-    def objective(trial: optuna.Trial) -> float:
-        planner, observer = (_suggest(trial, part, start) for part, start in starts.items())
-        controller = replace(recipe, chosen=(planner, observer)).controller(nominal, dt)
-        cost, rms_mrad = judge(with_truths(controller, recipe.truths))
-        trial.set_user_attr("result", (rms_mrad, planner, observer))
-        return cost
+    def build(settings: list[Values]) -> Controller:
+        chosen = replace(recipe, chosen=(settings[0], [*settings, usual[1]][1]))
+        return with_truths(chosen.controller(nominal, dt), recipe.truths)
 
-    def report(study: optuna.Study, trial: object) -> None:
-        search.on_trial(study.best_trial.user_attrs["result"][0])
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    # CMA-ES gets clearly further than TPE in the thirty settings of mpc+ekf.
-    sampler = optuna.samplers.CmaEsSampler(seed=search.seed, warn_independent_sampling=False)
-    study = optuna.create_study(sampler=sampler)
-    study.enqueue_trial(first)
-    study.optimize(objective, 1, callbacks=[report])
-    with suppress(KeyboardInterrupt):  # Ctrl-C ends the search, and keeps the best so far
-        study.optimize(objective, search.trials - 1, callbacks=[report], catch=[NotFiniteError])
-    rms_mrad, planner_settings, observer_settings = study.best_trial.user_attrs["result"]
+    best, judgement, tried = minimise(starts, build, judge_for, trials, seed, on_trial)
     return Tuned(
         planner=recipe.names[0],
         observer=recipe.names[1],
-        rate_hz=round(rate_hz, 2),
-        constants=str(search.constants)
-        if search.constants in BUILT_IN
-        else load_constants(search.constants),
-        suites=suites,
-        trials=len(study.trials),
-        validation_rms_mrad=round(rms_mrad, 4),
-        planner_settings=planner_settings,
-        observer_settings=observer_settings,
+        rate_hz=round(1 / dt, 2),
+        constants=str(constants) if constants in BUILT_IN else load_constants(constants),
+        suites=[],
+        trials=tried,
+        validation_rms_mrad=round(judgement.rms_mrad, 4),
+        planner_settings=best[0],
+        observer_settings=[*best, usual[1]][1],
     )
 
 
-def _suggest(trial: optuna.Trial, part: str, start: Any) -> Values:
-    """Settings around `start`. The trial moves each by a share of its range, so 0 is the centre."""
-    values = {}
-    for name, (low, high) in ranges(type(start)).items():
-        move = trial.suggest_float(f"{part}.{name}", -_FARTHEST, _FARTHEST)
-        value = getattr(start, name)
-        if move:
-            value = (
-                max(value, low) * (high / low) ** move if low > 0 else value + (high - low) * move
-            )
-            value = float(f"{min(max(value, low), high):.4g}")
-        values[name] = value
-    return values
+def minimise(
+    starts: Sequence[Any],
+    build: Callable[[list[Values]], Controller],
+    judge_for: Callable[[int | None], Judge],
+    trials: int,
+    seed: int,
+    on_trial: Progress = None,
+) -> tuple[list[Values], Judgement, int]:
+    """The best settings around the NamedTuples `starts`, their judgement, and the trials made.
+
+    `judge_for(generation)` gives that generation's judge, and `judge_for(None)` the final one.
+    """
+    require_within("the number of trials", trials, 1, 100_000)
+    check_seed(seed)
+    size = max(sum(map(len, starts)), 2)  # the fewest that CMA takes
+    cma = CMA(np.zeros(size), _FIRST_SPREAD, seed=seed % 2**32)
+
+    def judged(judge: Judge, move: Floats) -> Judgement:
+        try:
+            return judge(build(_moved(starts, move)))
+        except NotFiniteError:
+            return Judgement(1e9, np.inf)
+
+    means, leader, tried = [cma.mean], cma.mean, 0
+    with suppress(KeyboardInterrupt):  # Ctrl-C ends the search, and keeps what it has found
+        while tried < trials:
+            judge, results = judge_for(cma.generation), []
+            for _ in range(min(cma.population_size, trials - tried)):
+                move, tried = cma.ask(), tried + 1
+                results.append((move, judged(judge, move)))
+                leader, best = min(results, key=lambda result: result[1])
+                if on_trial:
+                    on_trial(best.rms_mrad)
+            if len(results) == cma.population_size:
+                cma.tell([(move, judgement.cost) for move, judgement in results])
+                means.append(cma.mean.copy())
+
+    # The episodes' luck makes the mean wander, and an average of its last places evens that out.
+    judge, finalists = judge_for(None), [np.mean(means[2 * len(means) // 3 :], axis=0), leader]
+    results = [(means[0], judge(build(_moved(starts, means[0]))))]
+    results += [(move, judged(judge, move)) for move in finalists]
+    move, judgement = min(results, key=lambda result: result[1])
+    return _moved(starts, move), judgement, tried
+
+
+def _moved(starts: Sequence[Any], move: Floats) -> list[Values]:
+    """Each setting of `starts`, moved by its share of its range; 0 leaves it as it is."""
+    shares, moved = iter(move), [start._asdict() for start in starts]
+    for start, values in zip(starts, moved, strict=True):
+        for name, (low, high) in ranges(type(start)).items():
+            value, share = values[name], next(shares)
+            if share:
+                value = max(value, low) * (high / low) ** share if low > 0 else value
+                value += (high - low) * share * (low <= 0)
+                values[name] = float(f"{min(max(value, low), high):.4g}")
+    return moved

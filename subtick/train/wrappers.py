@@ -23,7 +23,7 @@ from subtick.baselines import OBSERVERS
 from subtick.control.controller import Controller
 from subtick.control.model import JointModel
 from subtick.control.observer import Estimate, Observer
-from subtick.control.policy import ReferencePolicy, to_action
+from subtick.control.policy import ControllerPolicy, to_action
 from subtick.control.settings import Values
 from subtick.controllers import Recipe, make_controller
 from subtick.envs.task import Observation
@@ -128,7 +128,7 @@ class ResidualAction(_Assisted):
 
     def _look(self, observation: Observation) -> Rows:
         reading = observation["reading"]
-        self._base = ReferencePolicy(self.controller).goal(observation) * TICK
+        self._base = ControllerPolicy(self.controller).goal(observation) * TICK
         (angle, speed, w), now = self.controller.estimate, self.controller.model.course[..., 0]
         offsets = [each - now["target"] for each in (reading, angle, self._base)]
         rows = np.stack([*offsets, speed - now["speed"], now["speed"], now["accel"], w[..., 0]], -1)
@@ -164,9 +164,8 @@ class ObserverAction(_Assisted):
         )
         features = design.features if design else FEATURES
         make_observer = partial(_PausedObserver.around, OBSERVERS[filter], settings[1], features)
-        make_model = partial(JointModel, smooth=bool(design and design.smooth_model))
         make_planner = partial(recipe.planner, settings=settings[0])
-        controller = Controller(make_planner, make_observer, nominal, dt, make_model)
+        controller = Controller(make_planner, make_observer, nominal, dt)
         self._spread = spread_actions(actions, len(OUTPUTS)).numpy()
         super().__init__(venv, controller, len(features), len(actions), ACTION_LIMIT)
 

@@ -6,7 +6,9 @@ import pytest
 
 from subtick.arm.constants import BUILT_IN, as_records
 from subtick.arm.links import load_model
+from subtick.arm.parameters import duty_torque
 from subtick.arm.plant import Plant
+from subtick.arm.push import push_for, torque_of
 from subtick.arm.units import TICK
 
 
@@ -193,3 +195,13 @@ def test_extra_weight_and_the_gravity_zero_change_the_torque_that_holds_the_arm(
 @pytest.mark.parametrize(("stop", "way"), [("low_stop", -1), ("high_stop", 1)])
 def test_a_joint_rests_on_its_stop(stop, way):
     assert pan_angles(*resting(**{stop: 0.1 * way}), np.full(20, 0.3 * way))[-1] == 0.1 * way
+
+
+@pytest.mark.parametrize("ticks", [-40, -2, 0, 1, 3, 25])
+def test_a_push_gives_the_torque_that_the_firmware_does_and_back(ticks):
+    """Duty in ‰ is P/4 for each tick beyond the dead zone, plus the start-up force."""
+    duty = np.sign(ticks) * ((abs(ticks) - 1) * 16 / 4 + 16) * (abs(ticks) > 1)
+    servo = 16, duty_torque(16, 16), TICK
+    torque = torque_of(ticks * TICK, *servo)
+    assert torque == pytest.approx(duty_torque(16, duty))
+    assert push_for(torque, *servo) == pytest.approx(ticks * TICK * (abs(ticks) > 1))

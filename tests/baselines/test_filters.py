@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import truncnorm
 
-from subtick import make_controller
+from subtick import InputError, make_controller
 from subtick.arm.constants import JointConstants, as_records
 from subtick.arm.units import READING_VARIANCE, TICK
 from subtick.baselines.observers.ekf import Ekf, EkfSettings, cut_gaussian
@@ -63,10 +63,14 @@ def compare_with_filterpy(observer, settings, variance, tolerance):
         ours = observer.filters[0, 0]
         assert ours["x"][:4] == pytest.approx(twin.x.ravel(), rel=tolerance, abs=tolerance * 0.01)
         assert ours["P"][:4, :4] == pytest.approx(twin.P, rel=tolerance, abs=0)
+        assert observer.extras["angle_sigma"][0, 0] ** 2 == pytest.approx(
+            twin.P[0, 0], tolerance, 0
+        )
         assert estimate.w[0, 0, 0] == pytest.approx(twin.F[2, 2] * ours["x"][2] + ours["x"][3])
 
 
 def test_kalman_is_filterpys_on_a_linear_joint():
+    """To five digits, since the joint model steps in single precision."""
     observer = started(Kalman, {"least_slope": 1})
     compare_with_filterpy(observer, KalmanSettings(), READING_VARIANCE, 1e-5)
 
@@ -106,14 +110,18 @@ def test_w_hat_finds_a_torque_with_its_time_constant():
     assert found[-1] == pytest.approx(1, abs=0.03)
 
 
-def test_innovations_are_unbiased_and_of_the_size_that_the_filter_expects():
+@pytest.mark.parametrize("name", ["mpca", "mpc+ekf"])
+def test_innovations_are_unbiased_and_of_the_size_that_the_filter_expects(name):
     episodes = SUITES["drift"].draw(Draws.of("validation", 9, np.arange(32)), 30)
-    sim, controller, scaled = Simulation(episodes), make_controller("mpca", "so101"), []
+    sim, controller, scaled = Simulation(episodes), make_controller(name, "so101"), []
     for _ in range(episodes.steps):
         sim.step(controller.step(sim.reading, sim.preview(13)))
         observer = controller.observer
-        # The update leaves P·R / (P + R) of the angle's variance P, and the innovation had P + R.
-        variance = READING_VARIANCE**2 / (READING_VARIANCE - observer.filters["P"][..., 0, 0])
+        # The angle's gain is P / (P + R), and the innovation's variance is P + R.
+        noise = READING_VARIANCE if name == "mpca" else observer.settings.blur_rad**2
+        variance = noise / (1 - observer.filters["gain"][..., 0]) + READING_VARIANCE * (
+            name != "mpca"
+        )
         variance = np.where(controller.guard.seen, variance, np.inf)
         scaled.append((observer.innovation / np.sqrt(variance))[episodes.family > 0])
     scaled = np.array(scaled[30:])
@@ -161,3 +169,5 @@ def test_a_subclass_that_changes_nothing_is_tuned_as_its_parent(tmp_path, monkey
     ours, theirs = map(make_controller, ("mpc+ekf", "mpc+kin:Same"))
     assert theirs.observer.settings == ours.observer.settings != EkfSettings()
     assert theirs.planner.settings == ours.planner.settings
+    with pytest.raises(InputError, match="an Observer, which has no weights"):
+        make_controller("mpc+kin:Same@hybrid")

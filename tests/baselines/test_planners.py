@@ -8,7 +8,7 @@ from subtick.arm.plant import Plant
 from subtick.arm.units import TICK
 from subtick.baselines.planners.gate import HoldGate
 from subtick.baselines.planners.mpc import Mpc
-from subtick.control.dynamics import ANGLE, SPEED
+from subtick.control.dynamics import ANGLE, SPEED, W
 from subtick.control.model import MOVED, PROBED, JointModel
 
 ZERO = np.zeros((1, 5))
@@ -58,7 +58,7 @@ def test_the_joint_model_follows_the_real_servo_and_needs_each_part_for_it(unkno
 
 def test_slopes_are_those_of_the_linear_joint():
     model = holding_model(dry=0, band=0)
-    slopes = predict(model, model.state, ZERO)[0, 0, :2][:, [0, 1, 3]]
+    slopes = predict(model, model.state, ZERO)[0, 0, :2][:, np.isin(PROBED, [ANGLE, SPEED, W])]
     assert slopes == pytest.approx(model.linear_step()[0, 0], rel=1e-3)
 
 
@@ -94,7 +94,8 @@ def test_the_gate_parks_a_joint_near_a_standing_target_until_a_move_is_worthwhil
     gate = HoldGate(holding_model(), worthwhile_ticks=1.5)
 
     def sent(goal, error_ticks):
-        return gate.apply(ZERO + goal, ZERO + error_ticks * TICK, np.zeros((1, 5, 9)))[0, 0]
+        gate.model.state[..., ANGLE] = error_ticks * TICK
+        return gate.apply(ZERO + goal, np.zeros((1, 5, 9)), ZERO)[0, 0]
 
     assert sent(0.02, -3) == 0.02
     parked = sent(0.002, -0.5)

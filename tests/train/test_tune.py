@@ -1,9 +1,16 @@
 import json
+from dataclasses import replace
+
+import numpy as np
 
 import subtick
 from subtick.arm.constants import as_records
+from subtick.baselines.planners.mpc import Mpc
 from subtick.baselines.tuning import REPLAY, SHIPPED, Tuned
 from subtick.controllers import Recipe
+from subtick.envs.draws import Draws
+from subtick.envs.suites import SUITES
+from subtick.train.objective import Objective
 
 LEADING = """
 import typing, subtick
@@ -25,6 +32,27 @@ def test_tuning_improves_a_controller_and_its_file_is_used(cli, tmp_path):
     assert after["results"][0]["rms_mrad"] < 0.8 * before["results"][0]["rms_mrad"]
     assert "not among mpca" in cli("bench", "--controllers", "mpca", "--settings", file)[2]
     assert "exists" in cli("tune", "pi", "--out", file)[2]
+
+
+def test_tuning_in_python_can_leave_the_observer_alone(tmp_path):
+    tuned = subtick.tune("pi+w_hat", suites="drift", trials=9, episodes=2, planner_only=True)
+    tuned.write(file := str(tmp_path / "pi.toml"))
+    usual, ours = (subtick.make_controller("pi+w_hat", "so101", settings=s) for s in ((), file))
+    assert (tuned.trials, tuned.suites) == (9, ["drift"])
+    assert ours.observer.settings == usual.observer.settings
+    assert ours.planner.settings != usual.planner.settings
+
+
+def test_a_planner_that_hunts_in_a_hold_is_judged_worse_on_the_real_servo_too():
+    class Restless(Mpc):
+        def plan(self, estimate):
+            return self.search(estimate.w)
+
+    objective = Objective([SUITES["lerobot"]], "lerobot", 30, Draws.of("train", 0, np.arange(8)))
+    recipe, constants = Recipe.of("mpc+ekf"), as_records("lerobot")
+    recipes = recipe, replace(recipe, planner=Restless)
+    quiet, restless = (objective(each.controller(constants, 1 / 30)) for each in recipes)
+    assert restless.cost - np.log(restless.rms_mrad) > quiet.cost - np.log(quiet.rms_mrad) + 0.2
 
 
 def test_what_cannot_be_tuned_is_refused(cli):

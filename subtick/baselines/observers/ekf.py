@@ -9,35 +9,37 @@ Beyond `Kalman`, it
 """
 
 import math
-from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from subtick.arm.servo import clip
 from subtick.arm.units import JOINTS
-from subtick.arrays import CourseStep, Floats, Joint, Mask, Records
+from subtick.arrays import CourseStep, Floats, Joint, Joints, Mask, Records
 from subtick.baselines.observers.kalman import (
     ANGLE,
-    BACKLASH,
     ERRORS,
-    GAIN,
     IN_MODEL,
-    SLACK,
-    SOFTNESS,
+    PLAIN,
     SPEED,
     STATES,
     Filter,
     Kalman,
     level_w,
+    place,
     predict_filter,
     update_filter,
 )
+from subtick.control import dynamics
 from subtick.control.course import ERROR_KINDS, error_shapes
 from subtick.control.dynamics import PAST, USUAL_ACCEL, arriving, keep_possible, sent_goal
-from subtick.control.model import MOVED
+from subtick.control.model import MOVED, Known
+from subtick.control.observer import Estimate, Step
 from subtick.control.settings import Range
 from subtick.jit import inline, kernel
+
+SLACK, BACKLASH = place(dynamics.SLACK), place(dynamics.BACKLASH)
+SOFTNESS, GAIN = place(dynamics.SOFTNESS), place(dynamics.GAIN)
 
 _SURPRISE_LASTS_S = 0.1
 _MOST_SURPRISE = 25.0
@@ -75,19 +77,19 @@ class EkfSettings(NamedTuple):
 class Ekf(Kalman):
     Settings = EkfSettings
 
-    def first_spread(self, joints: Records) -> Floats:
+    def first_spread(self, joints: Joints) -> Floats:
         spread = super().first_spread(joints)
         spread[..., SLACK] = joints["backlash"] / 2
         spread[..., ERRORS:] = _first_spreads(joints, self.settings)[..., ERRORS - BACKLASH :]
         return spread
 
-    def _kernel(self) -> Callable[..., None]:
-        return _observe
+    def observe(self, reading: Floats, seen: Mask) -> Estimate:
+        return self.in_kernel(_observe, reading, seen, self.settings, self.filters, self.linear)
 
 
 @inline
 def _spreads(joint: Joint, s: EkfSettings) -> tuple[float, ...]:
-    """Of the states from BACKLASH on."""
+    """Of the states from BACKLASH on, in the order of the filter."""
     friction = (0.03 + joint.dry + 0.2 * joint.load_share) / joint.stiffness  # at a typical load
     return (
         s.backlash * joint.backlash,
@@ -102,7 +104,7 @@ def _spreads(joint: Joint, s: EkfSettings) -> tuple[float, ...]:
 
 
 @kernel
-def _first_spreads(joints: Records, settings: EkfSettings) -> Floats:
+def _first_spreads(joints: Joints, settings: EkfSettings) -> Floats:
     spreads = np.empty((len(joints), JOINTS, STATES - BACKLASH))
     for arm in range(len(joints)):
         for j in range(JOINTS):
@@ -156,45 +158,31 @@ def _update(f: Filter, joint: Joint, known: Any, miss: float, dt: float, s: EkfS
 
 
 @kernel
-def _observe(
-    joints: Records,
-    course: Records,
-    dt: float,
-    settings: EkfSettings,
-    filters: Records,
-    state: Floats,
-    slopes: Floats,
-    linear: Floats,
-    evidence: Records,
-    reading: Floats,
-    seen: Mask,
-    angle: Floats,
-    speed: Floats,
-    w: Floats,
-    innovation: Floats,
-) -> None:
-    fade, rows = math.exp(-dt / settings.fast_s), np.empty((2 * MOVED, STATES))
-    for arm in range(len(joints)):
+def _observe(known: Known, step: Step, s: EkfSettings, filters: Records, linear: Floats) -> None:
+    dt, (angle, speed, w) = known.dt, step.estimate
+    fade, rows = math.exp(-dt / s.fast_s), np.empty((2 * MOVED, STATES))
+    for arm in range(len(filters)):
         # A payload shows on the lift, the elbow and the wrist's flex.
         surprise = (
             filters[arm, 1].surprise + filters[arm, 2].surprise + filters[arm, 3].surprise
         ) / 3
         for j in range(JOINTS):
-            f, joint = filters[arm, j], joints[arm, j]
-            noise = _process_noise(f, joint, course[arm, j, PAST], dt, settings, surprise)
-            predicted = state[arm, j], slopes[arm, j], linear[arm, j]
-            predict_filter(f, STATES, joint, predicted, dt, settings, noise, rows)
-            miss = innovation[arm, j] = (reading[arm, j] - f.x[ANGLE]) * seen[arm, j]
-            if seen[arm, j]:
-                _update(f, joint, evidence[arm, j], miss, dt, settings)
+            f, joint, course = filters[arm, j], known.joints[arm, j], known.course[arm, j]
+            state, seen = step.state[arm, j], step.seen[arm, j]
+            noise = _process_noise(f, joint, course[PAST], dt, s, surprise)
+            predicted = state, step.slopes[arm, j], linear[arm, j]
+            predict_filter(f, STATES, joint, predicted, dt, s, noise, rows)
+            miss = step.innovation[arm, j] = (step.reading[arm, j] - f.x[ANGLE]) * seen
+            if seen:
+                _update(f, joint, step.evidence[arm, j], miss, dt, s)
             angle[arm, j], speed[arm, j] = f.x[ANGLE], f.x[SPEED]
-            f.x[GAIN] = 1 + clip(f.x[GAIN] - 1, _ERROR_BOUND * settings.gain)
+            f.x[GAIN] = 1 + clip(f.x[GAIN] - 1, _ERROR_BOUND * s.gain)
             f.x[SOFTNESS] = max(f.x[SOFTNESS], math.sqrt(USUAL_ACCEL / joint.max_accel) / 3)
-            for i in (SLACK, BACKLASH, SOFTNESS, GAIN):
-                state[arm, j, IN_MODEL[i]] = f.x[i]
-            keep_possible(joint, course[arm, j, 0], state[arm, j])
+            for i in range(PLAIN, ERRORS):
+                state[IN_MODEL[i]] = f.x[i]
+            keep_possible(joint, course[0], state)
             level_w(f, joint, fade, w[arm, j])
             for k in range(w.shape[2]):
-                shapes = error_shapes(course[arm, j, k])
+                shapes = error_shapes(course[k])
                 for kind in range(ERROR_KINDS):
                     w[arm, j, k] += f.x[ERRORS + kind] * shapes[kind]

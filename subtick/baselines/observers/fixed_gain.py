@@ -7,9 +7,10 @@ import numpy as np
 
 from subtick.arm.servo import clip
 from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Mask, Records
+from subtick.arrays import Floats, Mask
 from subtick.control.dynamics import ANGLE, SPEED, W
-from subtick.control.observer import Estimate, Observer
+from subtick.control.model import Known
+from subtick.control.observer import Estimate, Observer, Step
 from subtick.control.settings import Range
 from subtick.jit import kernel
 
@@ -25,11 +26,7 @@ class FixedGain(Observer):
         self._gains[fresh] = np.broadcast_to(self.gains(), self._gains.shape)[fresh]
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        estimate = Estimate(self.angle, self.speed, self.w)
-        _blend(
-            self.model.joints, self._gains, self.state, reading, seen, *estimate, self.innovation
-        )
-        return estimate
+        return self.in_kernel(_blend, reading, seen, self._gains)
 
 
 class AlphaBetaSettings(NamedTuple):
@@ -90,20 +87,11 @@ class Eso(FixedGain):
 
 
 @kernel
-def _blend(
-    joints: Records,
-    gains: Floats,
-    state: Floats,
-    reading: Floats,
-    seen: Mask,
-    angle: Floats,
-    speed: Floats,
-    w: Floats,
-    innovation: Floats,
-) -> None:
-    for arm in range(len(joints)):
+def _blend(known: Known, step: Step, gains: Floats) -> None:
+    angle, speed, w = step.estimate
+    for arm in range(len(gains)):
         for j in range(JOINTS):
-            x, gain = state[arm, j], gains[arm, j]
-            miss = innovation[arm, j] = (reading[arm, j] - x[ANGLE]) * seen[arm, j]
+            x, gain = step.state[arm, j], gains[arm, j]
+            miss = step.innovation[arm, j] = (step.reading[arm, j] - x[ANGLE]) * step.seen[arm, j]
             angle[arm, j], speed[arm, j] = x[ANGLE] + gain[0] * miss, x[SPEED] + gain[1] * miss
-            w[arm, j] = clip(x[W] + gain[2] * miss, joints[arm, j].strength)
+            w[arm, j] = clip(x[W] + gain[2] * miss, known.joints[arm, j].strength)

@@ -7,33 +7,36 @@ goes through the whole joint model, and the covariance through its slopes.
 """
 
 import math
-from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from subtick.arm.servo import clip
 from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Joint, Mask, Records
+from subtick.arrays import Floats, Joint, Joints, Mask, Record, Records
 from subtick.control import dynamics
 from subtick.control.course import ERROR_KINDS
-from subtick.control.model import MOVED, PROBED, JointModel
-from subtick.control.observer import Estimate, Observer
+from subtick.control.model import MOVED, PROBED, JointModel, Known
+from subtick.control.observer import Estimate, Observer, Step
 from subtick.control.settings import Range, Values
 from subtick.jit import inline, kernel
 
-# Places in the filter's state. `ekf` adds those from SLACK on.
-ANGLE, SPEED, FAST, SLOW, SLACK, BACKLASH, SOFTNESS, GAIN, ERRORS = range(9)
-STATES = ERRORS + ERROR_KINDS
-PLAIN = SLACK  # the number of states in `Kalman`
+# The state of the joint model behind each place in the filter's own. `Kalman` has the first four.
+# `ekf` adds the model's other probed states, and a source of w for each kind of error.
+_FIRST = [dynamics.ANGLE, dynamics.SPEED, dynamics.W, dynamics.W]
+IN_MODEL = np.array(_FIRST + [s for s in PROBED if s not in _FIRST] + [dynamics.W] * ERROR_KINDS)
+ANGLE, SPEED, FAST, SLOW, PLAIN = range(len(_FIRST) + 1)
+STATES = len(IN_MODEL)
+ERRORS = STATES - ERROR_KINDS
+place = IN_MODEL.tolist().index
+_SLOPE = np.searchsorted(PROBED, IN_MODEL)
+_MOVING = np.array([place(s) for s in PROBED[:MOVED]])
 
-# The state of the joint model behind each place, and so the slope that carries it.
-_NAMES = ("angle", "speed", "w", "w", "slack", "backlash", "softness", "gain", *["w"] * ERROR_KINDS)
-IN_MODEL = np.array(list(map(list(dynamics.STATES).index, _NAMES)))
-_SLOPE = np.array([PROBED.index(each) for each in IN_MODEL])
-_MOVING = (ANGLE, SPEED, SLACK)  # in the order of the model's slopes
 
-Filter = Any  # one FILTER record
+class Filter(Record):
+    """One FILTER record."""
+
+
 FILTER = np.dtype(
     [
         ("x", float, STATES),
@@ -64,15 +67,15 @@ class Kalman(Observer):
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         super().__init__(model, settings)
         self.filters = np.zeros((model.arms, JOINTS), FILTER)
-        self._linear = np.zeros((model.arms, JOINTS, 2, 3))
+        self.linear = np.zeros((model.arms, JOINTS, 2, 3))
 
     def reset(self, fresh: Mask, reading: Floats) -> None:
-        spread = self.first_spread(self.model.joints[fresh])
+        spread = self.first_spread(Joints(self.model.joints[fresh]))
         filters = np.zeros(spread.shape[:2], FILTER)
         filters["P"], filters["shape"] = spread[..., None] ** 2 * np.eye(STATES), 1
-        self.filters[fresh], self._linear[fresh] = filters, self.model.linear_step()[fresh]
+        self.filters[fresh], self.linear[fresh] = filters, self.model.linear_step()[fresh]
 
-    def first_spread(self, joints: Records) -> Floats:
+    def first_spread(self, joints: Joints) -> Floats:
         """The standard deviation of each state at a reset, (n, 5, STATES)."""
         spread = np.zeros((*joints.shape, STATES))
         spread[..., ANGLE] = joints["resolution"] * (1 + joints["hysteresis"]) / math.sqrt(12)
@@ -81,11 +84,7 @@ class Kalman(Observer):
         return spread
 
     def observe(self, reading: Floats, seen: Mask) -> Estimate:
-        model, estimate = self.model, Estimate(self.angle, self.speed, self.w)
-        known = model.joints, model.course, model.dt, self.settings, self.filters
-        predicted = self.state, self.slopes, self._linear
-        self._kernel()(*known, *predicted, self.evidence, reading, seen, *estimate, self.innovation)
-        return estimate
+        return self.in_kernel(_observe, reading, seen, self.settings, self.filters, self.linear)
 
     @property
     def extras(self) -> dict[str, Floats]:
@@ -93,9 +92,6 @@ class Kalman(Observer):
         variance = self.filters["P"].diagonal(axis1=2, axis2=3)
         angle, speed = (np.sqrt(variance[..., i].clip(min=0)) for i in (ANGLE, SPEED))
         return {"angle_sigma": angle, "speed_sigma": speed}
-
-    def _kernel(self) -> Callable[..., None]:
-        return _observe
 
 
 @inline
@@ -128,7 +124,7 @@ def predict_filter(
     P[SLOW, SLOW] += (s.slow_nm**2 * dt + extra[0]) * per_nm2
 
     # Only the moving states change, so only their rows of F, and of F·P, are needed.
-    moving = MOVED if n > SLACK else 2
+    moving = MOVED if n > PLAIN else 2
     for r in range(moving):
         for i in range(n):
             slope = slopes[r, _SLOPE[i]]
@@ -178,31 +174,16 @@ def level_w(f: Filter, joint: Joint, fade: float, w: Floats) -> None:
 
 
 @kernel
-def _observe(
-    joints: Records,
-    course: Records,
-    dt: float,
-    settings: KalmanSettings,
-    filters: Records,
-    state: Floats,
-    slopes: Floats,
-    linear: Floats,
-    evidence: Records,
-    reading: Floats,
-    seen: Mask,
-    angle: Floats,
-    speed: Floats,
-    w: Floats,
-    innovation: Floats,
-) -> None:
-    fade, rows = math.exp(-dt / settings.fast_s), np.empty((2 * MOVED, STATES))
-    for arm in range(len(joints)):
+def _observe(known: Known, step: Step, s: KalmanSettings, filters: Records, linear: Floats) -> None:
+    fade, rows = math.exp(-known.dt / s.fast_s), np.empty((2 * MOVED, STATES))
+    angle, speed, w = step.estimate
+    for arm in range(len(filters)):
         for j in range(JOINTS):
-            f, joint = filters[arm, j], joints[arm, j]
-            predicted = state[arm, j], slopes[arm, j], linear[arm, j]
-            predict_filter(f, PLAIN, joint, predicted, dt, settings, (0.0, 0.0), rows)
-            miss = innovation[arm, j] = (reading[arm, j] - f.x[ANGLE]) * seen[arm, j]
-            if seen[arm, j]:
+            f, joint, seen = filters[arm, j], known.joints[arm, j], step.seen[arm, j]
+            predicted = step.state[arm, j], step.slopes[arm, j], linear[arm, j]
+            predict_filter(f, PLAIN, joint, predicted, known.dt, s, (0.0, 0.0), rows)
+            miss = step.innovation[arm, j] = (step.reading[arm, j] - f.x[ANGLE]) * seen
+            if seen:
                 update_filter(f, PLAIN, miss, f.P[ANGLE, ANGLE] + joint.resolution**2 / 12, 1.0)
             angle[arm, j], speed[arm, j] = f.x[ANGLE], f.x[SPEED]
             level_w(f, joint, fade, w[arm, j])

@@ -13,20 +13,19 @@ import numpy as np
 
 from subtick.arm.servo import LANES, clip
 from subtick.arm.units import JOINTS
-from subtick.arrays import CourseStep, Floats, Joint, Mask, Records
+from subtick.arrays import CourseStep, Floats, Joint, Mask, Ticks
 from subtick.baselines.observers.ekf import cut_gaussian
 from subtick.control import dynamics as x
 from subtick.control.course import ERROR_KINDS, error_shapes
-from subtick.control.dynamics import PAST, STATE_SIZE, advance, begin, keep_possible, new_rollouts
-from subtick.control.model import JointModel
-from subtick.control.observer import Estimate, Observer
+from subtick.control.dynamics import PAST, STATE_SIZE, advance, begin, keep_possible
+from subtick.control.model import JointModel, Known
+from subtick.control.observer import Estimate, Observer, Step
 from subtick.control.settings import Range, Values
 from subtick.jit import inline, kernel
 
 PARTICLES = 8 * LANES
 _FAST, _SLOW, _ERRORS = range(STATE_SIZE, STATE_SIZE + 3)  # a particle's places after the state
 _SOURCES = 2 + ERROR_KINDS
-_DRAWN = (x.BACKLASH, x.SOFTNESS, x.GAIN, x.FRICTION_SCALE, x.DAMPING_SCALE)
 # Every arm reads the same stream of noise, so that an episode is the same in any batch.
 _NORMALS = np.random.default_rng(0).standard_normal(8191)
 
@@ -52,7 +51,7 @@ class Particle(Observer):
         super().__init__(model, settings)
         self.particles = np.zeros((model.arms, JOINTS, PARTICLES, STATE_SIZE + _SOURCES))
         self._surprise, self._linear = np.zeros_like(self.angle), np.zeros((*self.angle.shape, 2))
-        self._drawn, self._rollouts = np.zeros(model.arms, np.int64), new_rollouts()
+        self._drawn = np.zeros(model.arms, np.int64)
 
     def reset(self, fresh: Mask, reading: Floats) -> None:
         self.particles[fresh], self._surprise[fresh], self._drawn[fresh] = 0, 0, 0
@@ -65,10 +64,8 @@ class Particle(Observer):
         self._surprise += (
             np.minimum((self.innovation / model.joints["resolution"]) ** 2, 25) - self._surprise
         ) * min(10 * model.dt, 1)
-        known = self._rollouts, model.joints, model.course, model.dt, self.settings, self._linear
-        noise = self._surprise, self._drawn
-        _observe(*known, *noise, self.evidence, seen, self.particles, self.state, self.w)
-        return Estimate(self.state[..., x.ANGLE], self.state[..., x.SPEED], self.w)
+        own = self.settings, self._linear, self._surprise, self._drawn, self.particles
+        return self.in_kernel(_observe, reading, seen, *own)
 
     @property
     def extras(self) -> dict[str, Floats]:
@@ -109,21 +106,17 @@ def _spreads(joint: Joint, s: ParticleSettings, surprise: float, dt: float) -> t
 
 @kernel
 def _observe(
-    rollouts: Records,
-    joints: Records,
-    course: Records,
-    dt: float,
+    known: Known,
+    step: Step,
     s: ParticleSettings,
     linear: Floats,
     surprise: Floats,
-    drawn: Records,
-    evidence: Records,
-    seen: Mask,
+    drawn: Ticks,
     particles: Floats,
-    state: Floats,
-    w: Floats,
 ) -> None:
-    r, fade = rollouts[0], math.exp(-dt / s.fast_s)
+    joints, course, dt, r = known.joints, known.course, known.dt, known.rollouts[0]
+    state, seen, evidence, (angle, speed, w) = step.state, step.seen, step.evidence, step.estimate
+    fade = math.exp(-dt / s.fast_s)
     before, weights = np.empty(particles.shape[2:]), np.empty((3, PARTICLES))
     for arm in range(len(joints)):
         begin(r, joints[arm], state[arm])
@@ -146,14 +139,18 @@ def _observe(
                 before, steps[PAST], bounds, noise, drawn[arm], weights, particles[arm, j]
             )
             for particle in particles[arm, j]:
-                for part in _DRAWN:
+                for part in range(x.BACKLASH, x.W):
                     drawn[arm] += 1
                     wander = s.constants * math.sqrt(dt) * _NORMALS[drawn[arm] % len(_NORMALS)]
                     particle[part] *= 1 + wander
                 particle[_SLOW] = clip(particle[_SLOW], joint.strength)
                 keep_possible(joint, steps[0], particle)
             mean = particles[arm, j].sum(axis=0) / PARTICLES
-            state[arm, j] = mean[:STATE_SIZE]
+            state[arm, j], angle[arm, j], speed[arm, j] = (
+                mean[:STATE_SIZE],
+                mean[x.ANGLE],
+                mean[x.SPEED],
+            )
             for k in range(w.shape[2]):
                 mean[_FAST] *= fade
                 w[arm, j, k] = clip(_total(mean, steps[k]), joint.strength)

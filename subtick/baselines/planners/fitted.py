@@ -10,13 +10,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Mask, Records
+from subtick.arrays import Floats, Mask
 from subtick.baselines.planners.pi import integrate
-from subtick.baselines.planners.search import Search, descend, pose, search_coarsely, search_nearby
+from subtick.baselines.planners.search import SearchingPlanner
 from subtick.control.model import JointModel
 from subtick.control.observer import Estimate
 from subtick.control.settings import Range, Values
-from subtick.jit import kernel
 
 _ON_TIME = 0.1  # of a step; a fit's trace of dead time must not move q₁ a whole step on
 _INTEGRAL_LIMIT = 0.1  # rad
@@ -36,11 +35,14 @@ class FittedSettings(NamedTuple):
     band_lead: Annotated[float, Range(0, 1)] = 0.7
     worthwhile_ticks: Annotated[float, Range(0.1, 1.5)] = 1.0
     probe_rad: Annotated[float, Range(0.001, 0.02)] = 0.003
-    ringing_turns: Annotated[float, Range(2, 8)] = 4.5
+    swing_rad: Annotated[float, Range(0.01, 0.15)] = 0.035  # see `RingingGuard`
+    swing_gain: Annotated[float, Range(0.3, 10)] = 1.5
+    ringing_turns: Annotated[float, Range(1.2, 10)] = 4.5
 
 
-class Fitted(Search):
+class Fitted(SearchingPlanner):
     Settings = FittedSettings
+    strides = (1,)
 
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         super().__init__(model, settings)
@@ -50,39 +52,15 @@ class Fitted(Search):
         p = self._problem
         p["steps"] = self.steps = scored.max() + 1
         p["on_angle"] = np.arange(p["on_angle"].shape[-1]) == scored[:, None]
+        self.basis = np.ones((self.steps, 1))
         self._integral = np.zeros((model.arms, JOINTS))
 
     def reset(self, fresh: Mask) -> None:
         super().reset(fresh)
-        self._integral[fresh] = self.ringing.gentleness[fresh] = 0
+        self._integral[fresh] = 0
 
     def plan(self, estimate: Estimate) -> Floats:
         error = (self.model.course["target"][..., 0] - estimate.angle) * ~self.gate.parked
-        gain = self.settings.integral / (1 + _WAITING * self.ringing.gentleness)
+        gain = self.settings.integral / (1 + _WAITING * self.ringing.caution)
         integrate(self._integral, error, gain, _INTEGRAL_LIMIT, self.model)
         return super().plan(estimate._replace(w=estimate.w - self._integral[..., None]))
-
-    def search(self, w: Floats) -> Floats:
-        return _plan(*self._known(), w)
-
-
-@kernel
-def _plan(
-    problem: Records,
-    rollouts: Records,
-    joints: Records,
-    course: Records,
-    state: Floats,
-    gentleness: Floats,
-    w: Floats,
-) -> Floats:
-    p, r, goal = problem[0], rollouts[0], np.empty(joints.shape)
-    offsets, level = np.empty((JOINTS, p.steps)), np.ones((p.steps, 1))
-    for n in range(len(joints)):
-        arm, offsets[:] = (joints[n], course[n], state[n], w[n]), 0
-        pose(p, arm, gentleness[n])
-        search_coarsely(p, r, arm, offsets)
-        descend(p, r, arm, offsets, level)
-        search_nearby(p, r, arm, offsets, 1.0)
-        goal[n] = p.base[:, 0] + offsets[:, 0]
-    return goal

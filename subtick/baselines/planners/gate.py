@@ -1,24 +1,40 @@
-"""The hold gate, which keeps a planner from hunting around a target that stands."""
+"""The hold gate, which brings the goal to rest while the target stands.
+
+Friction makes any feedback hunt: the joint sticks short of its target, and slips past it. So the
+error that is worth a move grows with the time that a hold has lasted, until the goal stays where it
+is. The push that broke friction is then let go. A load that moves the joint starts the hold anew.
+"""
 
 import numpy as np
 
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import Floats, Joint, Mask, Records
+from subtick.arrays import Course, Floats, Joint, Mask, Record, Records
 from subtick.baselines.planners.inverse import inverse
 from subtick.control.course import side
-from subtick.control.model import JointModel
+from subtick.control.dynamics import ANGLE, FRICTION
+from subtick.control.model import JointModel, Known
 from subtick.jit import inline, kernel
 
-HOLD_SPEED = 0.005  # rad/s; a slower target is a hold
-_PATIENCE = 1.3  # by which the tolerance grows with each further try
-_MOST_TOLERANCE = 2.5 * TICK  # beyond the first try's
+_PATIENCE_S = 1.8  # after which no error short of _FAR_OFF is worth a move
+_FAR_OFF = 0.03  # rad
+_SETTLING_S = 0.25  # for a joint to come to rest after its goal
+_HARMLESS_NM = 0.2  # of push against friction, that a parked joint may keep
+
+
+class Gate(Record):
+    """One _GATE record."""
+
 
 _GATE = np.dtype(
     [
         ("parked", np.bool_),
+        ("eased", np.bool_),
+        ("target", float),  # rad, where the hold began
         ("goal", float),  # rad, that a parked joint is sent
-        ("tolerance", float),  # rad, beyond the first try's
-        ("side", float),  # of the last error that was worth a move
+        ("surplus", float),  # rad of that goal, still to be let go
+        ("error", float),  # rad, at which the joint has rested for the last second or so
+        ("held_s", float),
+        ("parked_s", float),  # since the goal last moved
     ],
     align=True,
 )
@@ -27,12 +43,11 @@ _GATE = np.dtype(
 class HoldGate:
     """Parks a joint that is close enough to a standing target, on a goal that friction holds.
 
-    It tries again once the error exceeds `worthwhile_ticks`, or a share of the actions' noise. A
-    joint that sticks and slips past the target is allowed a larger error with each try.
+    At first, an error of `worthwhile_ticks` and the actions' noise is worth a move.
     """
 
     def __init__(self, model: JointModel, worthwhile_ticks: float) -> None:
-        self.model, self._worthwhile = model, worthwhile_ticks * TICK
+        self.model, self._worthwhile = model, worthwhile_ticks
         self._state = np.zeros((model.arms, JOINTS), _GATE)
 
     @property
@@ -43,53 +58,71 @@ class HoldGate:
     def reset(self, fresh: Mask) -> None:
         self._state[fresh] = 0
 
-    def apply(self, goal: Floats, angle: Floats, w: Floats) -> Floats:
-        """Change `goal` (arms, 5) in place, given the estimated `angle` and `w`; all in rad."""
-        model = self.model
-        known = model.joints, model.course, model.state, model.reference.doubt, model.dt
-        _gate_all(*known, self._worthwhile, self._state, angle, w, goal)
+    def apply(self, goal: Floats, w: Floats, swings: Floats) -> Floats:
+        """Change `goal` (arms, 5) in place, given the estimated `w` and the guard's `swings`."""
+        noise = self.model.reference.width / 2
+        _gate(self.model.known, self._state, self._worthwhile, noise, swings, w, goal)
         return goal
 
 
 @inline
-def _holding(joint: Joint, course: Records, doubt: float, dt: float) -> bool:
-    """Whether the target stays slow until the goal sent now has had its effect."""
-    fastest = 0.0
-    for k in range(joint.dead_steps + round(0.1 / dt)):
-        fastest = max(fastest, abs(course[k].speed))
-    return fastest < HOLD_SPEED + 4 * doubt
+def _strays(gate: Gate, joint: Joint, course: Course, dt: float) -> float:
+    """How far the target leaves the hold until the goal sent now has had its effect."""
+    farthest = 0.0
+    for k in range(joint.dead_steps + round(0.1 / dt) + 1):
+        farthest = max(farthest, abs(course[k].target - gate.target))
+    return farthest
+
+
+@inline
+def _ease(gate: Gate, joint: Joint, state: Floats, dt: float) -> None:
+    """Let go of the push that leans on friction, and of a share that friction can bear instead."""
+    if not gate.eased and gate.held_s > _PATIENCE_S and gate.parked_s > _SETTLING_S:
+        push, friction = gate.goal - state[ANGLE], state[FRICTION]
+        spare = np.sign(push) * friction + 0.7 * joint.load_share * abs(push - friction)
+        gate.surplus = np.sign(push) * max(spare - _HARMLESS_NM / joint.stiffness, 0.0)
+        gate.eased = True
+    if abs(gate.surplus) > TICK:
+        move = gate.surplus * 3 * dt / _SETTLING_S
+        gate.goal, gate.surplus, gate.parked_s = gate.goal - move, gate.surplus - move, 0.0
 
 
 @kernel
-def _gate_all(
-    joints: Records,
-    course: Records,
-    state: Floats,
-    doubt: Floats,
-    dt: float,
-    worthwhile: float,
+def _gate(
+    known: Known,
     gates: Records,
-    angle: Floats,
+    worthwhile_ticks: float,
+    noise: Floats,
+    swings: Floats,
     w: Floats,
     goal: Floats,
 ) -> None:
-    for arm in range(len(joints)):
+    dt = known.dt
+    for arm in range(len(gates)):
         for j in range(JOINTS):
-            joint, gate, steps = joints[arm, j], gates[arm, j], course[arm, j]
-            if not _holding(joint, steps, doubt[arm, j], dt):
-                gate.parked, gate.tolerance, gate.side = False, 0.0, 0.0
+            joint, course, state = known.joints[arm, j], known.course[arm, j], known.state[arm, j]
+            gate, error = gates[arm, j], state[ANGLE] - course[0].target
+            gate.held_s, gate.parked_s = gate.held_s + dt, (gate.parked_s + dt) * gate.parked
+            gate.error += (error - gate.error) * (dt if gate.parked_s > _SETTLING_S else 1.0)
+            tick = max(joint.resolution, TICK)
+            worthwhile, jitter = worthwhile_ticks * tick + noise[arm, j], tick / 3
+            # A joint that swings has met no load, and a still goal is the best cure for it.
+            blur = jitter + joint.hysteresis * TICK + swings[arm, j] / 4
+            if (
+                _strays(gate, joint, course, dt) > jitter + noise[arm, j]
+                or abs(error - gate.error) > worthwhile + blur
+                or abs(error) > _FAR_OFF + blur
+            ):
+                gate.parked, gate.held_s, gate.target = False, 0.0, course[0].target
                 continue
-            error = angle[arm, j] - steps[0].target
-            least = worthwhile * max(joint.resolution / TICK, 1.0) + doubt[arm, j]
-            if abs(error) > least + gate.tolerance:
-                if gate.parked or error * gate.side < 0:
-                    grown = (least + gate.tolerance) * _PATIENCE - least
-                    gate.tolerance = min(grown, _MOST_TOLERANCE)
-                gate.parked, gate.side = False, np.sign(error)
-            elif not gate.parked and abs(error) < 0.6 * (least + gate.tolerance):
+            tolerance = worthwhile + _FAR_OFF * (gate.held_s / _PATIENCE_S) ** 8
+            gate.parked &= abs(error) < tolerance
+            if not gate.parked and abs(error) < 0.6 * tolerance:
                 # The planner's goal may still push, and the model's is off by what w does not know.
-                neutral = inverse(joint, steps, state[arm, j], w[arm, j], 0, dt) + error
-                neutral += joint.band * side(steps[0].effort - w[arm, j, 0])
+                neutral = inverse(joint, course, state, w[arm, j], 0, dt) + error
+                neutral += joint.band * side(course[0].effort - w[arm, j, 0])
                 gate.parked, gate.goal = True, (neutral + goal[arm, j]) / 2
+                gate.eased, gate.surplus = False, 0.0
             if gate.parked:
+                _ease(gate, joint, state, dt)
                 goal[arm, j] = gate.goal

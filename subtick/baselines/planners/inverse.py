@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from subtick.arm.servo import beyond, clip
+from subtick.arm.push import push_for
+from subtick.arm.servo import clip
 from subtick.arm.units import JOINTS, TICK
-from subtick.arrays import Floats, Joint, Records
+from subtick.arrays import Course, Floats, Joint
 from subtick.control.course import side
 from subtick.control.dynamics import GAIN, SOFTNESS, USUAL_ACCEL
+from subtick.control.model import Known
 from subtick.control.observer import Estimate
 from subtick.control.planner import Planner
 from subtick.jit import inline, kernel
@@ -18,8 +20,7 @@ class Inverse(Planner):
     """target + lag · speed + a · acceleration + sag + friction − w, where the goal will act."""
 
     def plan(self, estimate: Estimate) -> Floats:
-        model = self.model
-        return _inverse_goals(model.joints, model.course, model.state, estimate.w, model.dt)
+        return _inverse_goals(self.model.known, estimate.w)
 
 
 @inline
@@ -33,7 +34,7 @@ def _trail(speed: float, softness: float, dt: float) -> float:
 
 
 @inline
-def inverse(joint: Joint, course: Records, state: Floats, w: Floats, n: int, dt: float) -> float:
+def inverse(joint: Joint, course: Course, state: Floats, w: Floats, n: int, dt: float) -> float:
     """The goal to send n steps from now, for a joint that is on its target by then."""
     target = effort = speed = direction = 0.0
     for k, share in (
@@ -44,15 +45,16 @@ def inverse(joint: Joint, course: Records, state: Floats, w: Floats, n: int, dt:
         effort += share * (course[k].effort - w[max(k, 0)]) / state[GAIN]
         speed, direction = speed + share * course[k].speed, direction + share * course[k].direction
     reading = target - joint.hysteresis * TICK * (1 + direction) / 2
-    error = beyond(effort, joint.kick) + side(effort) * joint.dead_zone * TICK
+    error = push_for(effort, 1.0, joint.kick, abs(side(effort)) * joint.dead_zone * TICK)
     error += clip(effort / (joint.kick + 1e-9), 1.0) * min(joint.kick, TICK / 2)
     return reading + error + _trail(speed, state[SOFTNESS], dt)
 
 
 @kernel
-def _inverse_goals(joints: Records, course: Records, state: Floats, w: Floats, dt: float) -> Floats:
-    goal = np.empty(joints.shape)
-    for arm in range(len(joints)):
+def _inverse_goals(known: Known, w: Floats) -> Floats:
+    goal = np.empty(known.joints.shape)
+    for arm in range(len(goal)):
         for j in range(JOINTS):
-            goal[arm, j] = inverse(joints[arm, j], course[arm, j], state[arm, j], w[arm, j], 0, dt)
+            joint, course, state = known.joints[arm, j], known.course[arm, j], known.state[arm, j]
+            goal[arm, j] = inverse(joint, course, state, w[arm, j], 0, known.dt)
     return goal

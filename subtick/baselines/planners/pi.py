@@ -8,6 +8,7 @@ from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Mask
 from subtick.baselines.planners.gate import HoldGate
 from subtick.baselines.planners.inverse import Inverse
+from subtick.baselines.planners.ringing import RingingGuard
 from subtick.control.model import JointModel
 from subtick.control.observer import Estimate
 from subtick.control.settings import Range, Values
@@ -25,6 +26,9 @@ class PiSettings(NamedTuple):
     limit_rad: Annotated[float, Range(0.1, 0.3)] = 0.1  # of each of the two terms
     rough_easing: Annotated[float, Range(0, 1)] = 0.7  # of feedback, given up on a rough path
     worthwhile_ticks: Annotated[float, Range(0.8, 3)] = 1.5  # of error, for a move on a hold
+    swing_rad: Annotated[float, Range(0.01, 0.15)] = 0.035  # see `RingingGuard`
+    swing_gain: Annotated[float, Range(0.3, 10)] = 3.0
+    ringing_turns: Annotated[float, Range(1.2, 10)] = 4.5
 
 
 class Pi(Inverse):
@@ -34,17 +38,21 @@ class Pi(Inverse):
 
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         super().__init__(model, settings)
-        self.gate = HoldGate(model, self.settings.worthwhile_ticks)
+        s = self.settings
+        self.gate = HoldGate(model, s.worthwhile_ticks)
+        self.ringing = RingingGuard(model, s)
         self._integral = np.zeros((model.arms, JOINTS))
 
     def reset(self, fresh: Mask) -> None:
         self.gate.reset(fresh)
+        self.ringing.reset(fresh)
         self._integral[fresh] = 0
 
     def plan(self, estimate: Estimate) -> Floats:
         s, error = self.settings, self.model.course["target"][..., 0] - estimate.angle
         now, rough = self.model.course[..., 0], self.model.reference.rough
-        error *= 1 - s.rough_easing * rough
+        self.ringing.watch()
+        error *= (1 - s.rough_easing) ** self.ringing.caution
         trailing = rough * np.minimum(np.abs(now["speed"]) / _ROUGH_SPEED, 1)
         counted = error * (1 - trailing) * ~self.gate.parked
         integrate(self._integral, counted, s.integral, s.limit_rad, self.model)
@@ -55,7 +63,7 @@ class Pi(Inverse):
         if self.model.reference.running_out:
             ahead = self.model.course["target"][..., :-1] - now["target"][..., None]
             lead = lead.clip(ahead.min(axis=-1), ahead.max(axis=-1))
-        return self.gate.apply(holding + lead, estimate.angle, w)
+        return self.gate.apply(holding + lead, w, self.ringing.swings)
 
 
 def integrate(

@@ -1,78 +1,85 @@
 """The guard against ringing, for an arm that answers its goals far harder than its constants say.
 
-No model helps there, since the constants are all that it has. So a planner whose corrections keep
-swinging becomes as gentle as it is on a rough path, and then slowly firm again.
+No model helps there, since the constants are all that it has. So while a joint or its goal keeps
+swinging, the planner grows as cautious as it is on a rough path, and then slowly firm again.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from subtick.arm.servo import beyond
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Mask, Records
-from subtick.baselines.planners.gate import HOLD_SPEED
 from subtick.control.dynamics import ANGLE, sent_goal
-from subtick.control.model import JointModel
-from subtick.control.swings import SWING, turned
+from subtick.control.model import JointModel, Known
 from subtick.jit import kernel
 
-_SWING = 0.02  # rad of correction, beyond what it takes to cross the joint's dead parts
-_LARGE_SWING = 0.1  # rad, that counts as a further turn; a large oscillation is a slow one
-_MEMORY_S = 0.5  # of turns
-_FIRST_CAUTION, _MOST_CAUTION, _CAUTION_LASTS_S = 0.04, 2.0, 8.0
-_STRANDED = 0.003  # rad from a standing target; a quiet joint that stays there is too gentle
-# After a jump of the target, or far from it, the first swings are called for.
-_JUMP, _FAR_OFF, _EXCUSED = 12.0, 0.3, 6.0  # rad/s², rad, and turns
+_MEMORY_S = 0.5  # of swings
+_FIRST_CAUTION, _CAUTION_LASTS_S = 0.04, 8.0
 
-_STATE = np.dtype([("swing", SWING), ("extreme", float), ("turns", float), ("caution", float)])
+_STATE = np.dtype(
+    [
+        ("trailing", float),  # rad, the signal, dragged along with some slack
+        ("way", float),
+        ("travel", float, 3),  # rad, of this swing and of the last two
+        ("caution", float),
+    ]
+)
+
+
+class _Settings(NamedTuple):
+    swing_rad: float
+    swing_gain: float
+    ringing_turns: float
 
 
 class RingingGuard:
-    """`gentleness` (arms, 5) is 1 on a rough path, and grows with turns beyond `most_turns`."""
+    """Watches the goal's correction, less `swing_gain` times the joint's error.
 
-    def __init__(self, model: JointModel, most_turns: float) -> None:
-        self.model, self._most_turns = model, most_turns
+    That signal turns when it comes back by `swing_rad`. A load or a step makes it turn twice, so a
+    swing counts only as far as the least of the last three went.
+
+    Attributes:
+        swings: (arms, 5) rad, the sum of recent swings.
+        caution: (arms, 5), from the path's roughness to 1. It doubles with each turn that takes
+            `swings` beyond `ringing_turns` times `swing_rad`.
+    """
+
+    def __init__(self, model: JointModel, settings: Any) -> None:
+        self.model = model
+        self._settings = _Settings(*(getattr(settings, name) for name in _Settings._fields))
         self._state = np.zeros((model.arms, JOINTS), _STATE)
-        self.gentleness = np.zeros((model.arms, JOINTS))
+        self.swings, self.caution = np.zeros((2, model.arms, JOINTS))
 
     def reset(self, fresh: Mask) -> None:
-        self._state[fresh] = 0
+        self._state[fresh] = self.swings[fresh] = 0
 
     def watch(self) -> None:
-        """Look at the goal that was last sent."""
-        model = self.model
-        known = model.joints, model.course, model.state, model.reference.rough, model.dt
-        _watch(*known, self._most_turns, self._state, self.gentleness)
+        """Look at the model's present state, and at the goal that was last sent."""
+        known, rough = self.model.known, self.model.reference.rough
+        _watch(known, rough, self._settings, self._state, self.swings, self.caution)
 
 
 @kernel
 def _watch(
-    joints: Records,
-    course: Records,
-    believed: Floats,
-    rough: Floats,
-    dt: float,
-    most: float,
-    states: Records,
-    gentleness: Floats,
+    known: Known, rough: Floats, s: _Settings, states: Records, swings: Floats, caution: Floats
 ) -> None:
-    fade, relax = math.exp(-dt / _MEMORY_S), math.exp(-dt / _CAUTION_LASTS_S)
+    fade, relax = math.exp(-known.dt / _MEMORY_S), math.exp(-known.dt / _CAUTION_LASTS_S)
     for arm in range(len(states)):
         for j in range(JOINTS):
-            state, joint = states[arm, j], joints[arm, j]
-            acting = course[arm, j, joint.dead_steps]
-            correction = sent_goal(joint, -1) - acting.target - acting.effort
-            dead = joint.band + 2 * (joint.backlash + joint.kick)
-            off = believed[arm, j, ANGLE] - acting.target
-            stranded = state.turns < 1 and abs(off) > _STRANDED and abs(acting.speed) < HOLD_SPEED
-            state.turns, state.caution = state.turns * fade, state.caution * relax
-            state.caution *= fade if stranded else 1.0
-            if abs(acting.accel) > _JUMP or abs(off) > _FAR_OFF:
-                state.turns = -_EXCUSED
-            extreme = state.swing.trailing
-            if turned(state.swing, correction, _SWING + dead):
-                state.turns += 1 + min(abs(extreme - state.extreme) / _LARGE_SWING, 2.0)
-                state.extreme = extreme
-                if state.turns > most:
-                    state.caution = min(2 * state.caution + _FIRST_CAUTION, _MOST_CAUTION)
-            gentleness[arm, j] = max(state.caution, rough[arm, j])
+            state, joint, steps = states[arm, j], known.joints[arm, j], known.course[arm, j]
+            acting, error = steps[joint.dead_steps], known.state[arm, j, ANGLE] - steps[0].target
+            signal = sent_goal(joint, -1) - acting.target - acting.effort - s.swing_gain * error
+            move = beyond(signal - state.trailing, s.swing_rad / 2)
+            swings[arm, j], state.caution = swings[arm, j] * fade, state.caution * relax
+            if move * state.way < 0:
+                swings[arm, j] += s.swing_rad + state.travel.min()
+                state.travel[:] = 0.0, state.travel[0], state.travel[1]
+                excess = swings[arm, j] / (s.ringing_turns * s.swing_rad)
+                if excess > 1:
+                    state.caution = min(2 * state.caution + _FIRST_CAUTION * excess, 1.0)
+            state.trailing, state.way = state.trailing + move, np.sign(move) if move else state.way
+            state.travel[0] += abs(move)
+            caution[arm, j] = max(state.caution, rough[arm, j])

@@ -7,14 +7,13 @@ An offset is a goal minus that of the base plan: `inv`'s, led across a share of 
 Friction and dead bands make the cost flat in places, so a coarse search comes before any slope.
 """
 
-from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from subtick.arm.servo import LANES, clip
 from subtick.arm.units import ACTION_RANGE, JOINTS, TICK
-from subtick.arrays import Floats, Mask, Records, Rollouts
+from subtick.arrays import Course, Floats, Joints, Mask, Record, Records, Rollouts
 from subtick.baselines.planners.gate import HoldGate
 from subtick.baselines.planners.inverse import inverse
 from subtick.baselines.planners.ringing import RingingGuard
@@ -26,11 +25,10 @@ from subtick.control.dynamics import (
     advance,
     begin,
     goal_row,
-    new_rollouts,
     sent_goal,
     set_w,
 )
-from subtick.control.model import JointModel
+from subtick.control.model import JointModel, Known
 from subtick.control.observer import Estimate
 from subtick.control.planner import Planner
 from subtick.control.settings import Range, Values
@@ -41,8 +39,11 @@ _SIZES = np.array([0, 1, 0.75, 0.5, 0.3, 0.15, 1.3, 1.8])  # of a Gauss-Newton s
 _NEAR = np.array([0, 1, -1, 2, -2, 3, -3, 4]) * TICK
 _TERMS = 4  # of the cost
 
-# One arm's problem. Goal n is sent n steps from now, and error k is at the end of step k.
-Problem = Any
+
+class Problem(Record):
+    """One arm's PROBLEM. Goal n is sent n steps from now, and error k is at the end of step k."""
+
+
 PROBLEM = np.dtype(
     [
         ("dt", float),  # s
@@ -67,7 +68,13 @@ PROBLEM = np.dtype(
     ],
     align=True,
 )
-Arm = tuple[Records, Records, Floats, Floats]  # joints, course, state and w of one arm
+
+
+class Arm(NamedTuple):
+    joints: Joints
+    course: Course
+    state: Floats
+    w: Floats
 
 
 class SearchSettings(NamedTuple):
@@ -80,21 +87,33 @@ class SearchSettings(NamedTuple):
     worthwhile_ticks: Annotated[float, Range(0.1, 1.5)] = 1.5  # of error, for a move on a hold
     probe_rad: Annotated[float, Range(0.001, 0.02)] = 0.004  # of the finite differences
     look_s: Annotated[float, Range(0.1, 0.25)] = 0.17  # beyond the dead time
-    ringing_turns: Annotated[float, Range(2, 8)] = 4.5  # see `RingingGuard`
+    swing_rad: Annotated[float, Range(0.01, 0.15)] = 0.035  # see `RingingGuard`
+    swing_gain: Annotated[float, Range(0.3, 10)] = 1.5
+    ringing_turns: Annotated[float, Range(1.2, 10)] = 4.5
 
 
-class Search(Planner):
-    """A planner that tries plans. Its `_problem` holds the weights."""
+class SearchingPlanner(Planner):
+    """A planner that tries plans. A subclass says how, and `_problem` holds the weights.
+
+    Attributes:
+        starts_warm: whether a search starts from the last plan, or from the base plan.
+        basis: (steps, n). If n > 0, a coarse search comes first, and a descent along these.
+        strides: in ticks. For each, the plan is then shifted by the best of a few multiples.
+    """
 
     Settings: ClassVar[Any] = SearchSettings
+    starts_warm: ClassVar[bool] = False
+    strides: ClassVar[tuple[int, ...]] = ()
 
     def __init__(self, model: JointModel, settings: Values | None = None) -> None:
         super().__init__(model, settings)
         s, rate = self.settings, 1 / (30 * model.dt)
         self.gate = HoldGate(model, s.worthwhile_ticks)
-        self.ringing = RingingGuard(model, s.ringing_turns)
-        self._problem, self._rollouts = np.zeros(1, PROBLEM), new_rollouts()
-        p = self._problem
+        self.ringing = RingingGuard(model, s)
+        self.basis: Floats = np.empty((0, 0))
+        self._strides = np.array(self.strides, float)
+        self._offsets = np.zeros((model.arms, JOINTS, model.steps))  # where a search starts
+        p = self._problem = np.zeros(1, PROBLEM)
         p["dt"], p["band_lead"], p["probe"] = model.dt, s.band_lead, s.probe_rad
         p["steps"] = self.steps = min(
             round(s.look_s / model.dt) + model.joints["dead_steps"].max(), model.steps - 1
@@ -106,28 +125,55 @@ class Search(Planner):
     def reset(self, fresh: Mask) -> None:
         self.gate.reset(fresh)
         self.ringing.reset(fresh)
+        self._offsets[fresh] = 0
 
     def plan(self, estimate: Estimate) -> Floats:
         self.ringing.watch()
-        return self.gate.apply(self.search(estimate.w), estimate.angle, estimate.w)
+        return self.gate.apply(self.search(estimate.w), estimate.w, self.ringing.swings)
 
-    @abstractmethod
     def search(self, w: Floats) -> Floats:
         """The first goal (arms, 5) in rad of the best plan from the model's state, under `w`."""
+        how = self.basis, self._strides, self.starts_warm
+        return _search(
+            self.model.known, w, self._problem, self.ringing.caution, self._offsets, *how
+        )
 
-    def _known(self) -> tuple[Records, Records, Records, Records, Floats, Floats]:
-        model, gentleness = self.model, self.ringing.gentleness
-        return self._problem, self._rollouts, model.joints, model.course, model.state, gentleness
+
+@kernel
+def _search(
+    known: Known,
+    w: Floats,
+    problem: Records,
+    caution: Floats,
+    plans: Floats,
+    basis: Floats,
+    strides: Floats,
+    starts_warm: bool,
+) -> Floats:
+    p, r, goal = problem[0], known.rollouts[0], np.empty(caution.shape)
+    for n in range(len(goal)):
+        arm, offsets = Arm(known.joints[n], known.course[n], known.state[n], w[n]), plans[n]
+        pose(p, arm, caution[n])
+        if basis.size:
+            search_coarsely(p, r, arm, offsets)
+            descend(p, r, arm, offsets, basis)
+        for stride in strides:
+            search_nearby(p, r, arm, offsets, stride)
+        for j in range(JOINTS):
+            goal[n, j] = p.base[j, 0] + offsets[j, 0]
+            for k in range(p.steps):
+                offsets[j, k] = offsets[j, min(k + 1, p.steps - 1)] * starts_warm
+    return goal
 
 
 @inline
-def pose(p: Problem, arm: Arm, gentleness: Floats) -> None:
+def pose(p: Problem, arm: Arm, caution: Floats) -> None:
     """Lay out the weights, the base plan and the targets."""
     joints, course, state, w = arm
     for j in range(JOINTS):
         joint = joints[j]
-        p.on_speed[j] = np.sqrt(p.damping[0] + gentleness[j] * p.damping[1])
-        p.on_change[j] = np.sqrt(p.smoothness[0] + gentleness[j] * p.smoothness[1])
+        p.on_speed[j] = np.sqrt(p.damping[0] + caution[j] * p.damping[1])
+        p.on_change[j] = np.sqrt(p.smoothness[0] + caution[j] * p.smoothness[1])
         for n in range(-1, p.steps - joint.dead_steps):
             # The side follows the model alone: a noisy w would throw the plan across the band.
             crossing = side(course[j, n + joint.dead_steps + (joint.split > 0.5)].effort)
@@ -191,10 +237,9 @@ def to_tick(p: Problem, j: int, offset: float) -> float:
 @kernel
 def search_coarsely(p: Problem, r: Rollouts, arm: Arm, offsets: Floats) -> None:
     """Replace `offsets` (5, steps) by the best of themselves and some level ones."""
-    joints, course, _, _ = arm
     for j in range(JOINTS):
-        joint = joints[j]
-        friction = joint.dry + joint.load_share * abs(course[j, 0].sag) * joint.stiffness
+        joint = arm.joints[j]
+        friction = joint.dry + joint.load_share * abs(arm.course[j, 0].sag) * joint.stiffness
         width = joint.dead_band + friction * (1 + joint.stiction) / joint.stiffness
         for n in range(p.steps):
             for i in range(LANES):
@@ -210,7 +255,7 @@ def descend(p: Problem, r: Rollouts, arm: Arm, offsets: Floats, basis: Floats) -
     size, here = basis.shape[1], LANES - 1
     for j in range(JOINTS):
         # Probe toward the target: that is the side of each corner that matters.
-        ahead = p.target[j, min(2, p.steps - 1)] - arm[2][j, ANGLE]
+        ahead = p.target[j, min(2, p.steps - 1)] - arm.state[j, ANGLE]
         probe = p.direction[j, 0] = p.probe if ahead >= 0 else -p.probe
         for n in range(p.steps):
             for i in range(LANES):
