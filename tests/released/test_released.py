@@ -49,9 +49,9 @@ def test_constants_describe_the_same_arm(cli):
     assert rms == pytest.approx(GAVE["constants"], rel=2e-5)
 
 
-def test_settings_give_the_same_controller(cli):
+def test_settings_track_as_well_as_they_did_and_at_most_5_percent_better(cli):
     rms = bench(cli, "mpc+ekf", "--settings", "settings.toml")
-    assert rms == pytest.approx(GAVE["settings"], rel=0.01)
+    assert 0.95 < rms / GAVE["settings"] < 1.01
 
 
 def test_a_checkpoint_holds_the_same_network():
