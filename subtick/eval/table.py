@@ -71,7 +71,9 @@ def budget_table(budget: pd.DataFrame, how: Conditions) -> Table:
         first, *rows = budget[budget["controller"] == name].itertuples()
         table.add_row(Text(name), first.change, f"{first.rms_mrad:.2f}", style="bold")
         for row in rows:
-            interval = f"{100 * row.worth_low:.0f} to {100 * row.worth_high:.0f}"
-            table.add_row("", row.change, f"{row.rms_mrad:.2f}", f"{100 * row.worth:.0f}", interval)
+            interval = f"{100 * row.worth_low:z.0f} to {100 * row.worth_high:z.0f}"
+            table.add_row(
+                "", row.change, f"{row.rms_mrad:.2f}", f"{100 * row.worth:z.0f}", interval
+            )
         table.add_section()
     return table
