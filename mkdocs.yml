@@ -27,7 +27,7 @@ nav:
   - concepts.md
   - results.md
   - For researchers: [first-run.md, tutorial.md, budget.md, own-observer.md, training.md, sb3.md]
-  - For owners: [lerobot.md, your-arm.md]
+  - For owners: [lerobot.md, your-arm.md, desk.md]
   - Reference:
       [env.md, controllers.md, evaluate.md, bridge.md, logs.md, fit.md, formats.md, speed.md,
        study.md, architecture.md, api.md]

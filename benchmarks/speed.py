@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from peers import DoMpc, bare_batch, bare_loop
 from stable_baselines3.common.vec_env import DummyVecEnv
-from tables import publish
+from tables import NETWORKS, publish
 
 from subtick import make_controller
 from subtick.arm.constants import as_records
@@ -27,12 +27,14 @@ from subtick.hardware.motions import built_in_path
 
 ID = "subtick:SO101Track-v0"
 EPISODE = 196  # steps, so that each timing holds one reset
-CONTROLLERS = "pi", "mpca", "mpc+ekf", "mpc+particle", "learned"
+CONTROLLERS = "pi", "mpca", "mpc+ekf", "mpc+particle", *NETWORKS
 COMMANDS = (
     "--help",
     "bench",
     "bench --suites teleop,chunks --controllers learned --episodes 960",
     "bench --suites lerobot --controllers mpca,learned --vary bits=8,10,12,14 --out report",
+    "budget",
+    "desk",
     "excite --sim --duration 180 --out log.csv",
     "fit log.csv",
     "replay log.csv --constants arm.toml",
@@ -98,17 +100,15 @@ def timed(function, seconds):
     return wrapper
 
 
-def time_bridge(name, follow="target"):
-    """Each step's seconds at 100 Hz, for `get_observation` and `send_action` together."""
+def time_loop(name):
+    """The seconds of each step of the servo loop at 100 Hz, with the simulated bus."""
     follower, seconds = SimulatedFollower(rate_hz=100), []
-    path = np.degrees(built_in_path("multisine", 100, 20, 0))
+    path = np.degrees(built_in_path("multisine", 100, 10, 0))
     actions = np.column_stack([path, np.zeros(len(path))])
-    with Bridge(follower, make_controller(name, rate_hz=100), follow=follow) as robot:
+    with Bridge(follower, make_controller(name, rate_hz=100)) as robot:
+        robot.loop.step = timed(robot.loop.step, seconds)
         for k in range(len(actions) - 50):
-            started = time.perf_counter()
-            robot.get_observation()
             robot.send_action(actions[k : k + 50])
-            seconds.append(time.perf_counter() - started)
             robot.clock.sleep(0.01)
     return seconds
 
@@ -132,7 +132,7 @@ def comparisons():
     yield "the SB3 `VecEnv` of 64", time_sb3(TrackVecEnv(64), 3), "`DummyVecEnv`", dummy
 
     _, peer, error = time_controller(Controller(DoMpc, Kalman, as_records("so101"), 1 / 30), "load")
-    for name in ("mpca", "learned"):
+    for name in ("mpca", *NETWORKS):
         whole, _, ours = time_controller(make_controller(name, "so101"), "load")
         labels = f"`{name}`, at {ours * 1e3:.1f} mrad", f"do-mpc's plan, at {error * 1e3:.1f} mrad"
         yield labels[0], np.median(whole), labels[1], np.median(peer)
@@ -143,15 +143,15 @@ def controller_row(name):
     for heading, arms in ("one arm", 1), ("each of 256", 256):
         seconds = time_controller(make_controller(name), "lerobot", arms)[0]
         row[heading] = micros(np.median(seconds) / arms)
-    for follow in ("target", "demonstration"):
-        median, worst = map(micros, np.percentile(time_bridge(name, follow), [50, 99]))
-        row[f"bridge, `{follow}`"] = f"{median} ({worst})"
+    median, worst = map(micros, np.percentile(time_loop(name), [50, 99]))
+    row["the servo loop"] = f"{median} ({worst})"
     return row
 
 
 def command_row(command, folder):
     started, words = time.perf_counter(), [sys.executable, "-m", "subtick", *command.split()]
-    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0 or "verdict" in done.stdout, done.stderr  # the desk may find fault
     return {"`subtick`": f"`{command}`", "s": f"{time.perf_counter() - started:.1f}"}
 
 

@@ -1,14 +1,19 @@
-"""Every `sh` and `python` block of the manual runs, page by page, in a scratch folder."""
+"""Every `sh` and `python` block of the manual runs, page by page, in a scratch folder.
+
+The commands run in this process, and training validates on few episodes, to save time.
+"""
 
 import importlib
 import re
 import shlex
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import subtick
+from subtick.desk import SCENARIOS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,6 +25,7 @@ def runnable(page):
     return [block for block in blocks if block[1] or block[0] in ("sh", "python")]
 
 
+@mock.patch.dict(SCENARIOS)  # a page registers one of its own
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_a_page_runs(page, cli, tmp_path, monkeypatch, quick_validation):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -58,7 +64,7 @@ def test_tables_of_parameters_are_as_declared(monkeypatch):
         assert tables.as_markdown(rows) in text, f"run benchmarks/declared.py for {name}"
 
 
-@pytest.mark.parametrize("module", ["subtick", "subtick.hardware", "subtick.logs"])
+@pytest.mark.parametrize("module", ["subtick", "subtick.desk", "subtick.hardware", "subtick.logs"])
 def test_every_public_name_has_a_docstring(module):
     home = importlib.import_module(module)
     public = {name: getattr(home, name) for name in home.__all__}

@@ -63,20 +63,19 @@ def trials(
     scenarios: Sequence[str] | None = None,
     effort: str = "usual",
     hands: Mapping[str, Floats] | None = None,
+    arms: Sequence[str] | None = None,
 ) -> list[Trial]:
     """Each case on every arm if `thorough`, and else on one arm, in turn; only two if `short`."""
     look_up(dict.fromkeys(EFFORTS), effort, "effort")
     found = []
     for name in scenarios or SCENARIOS:
         scenario = look_up(SCENARIOS, name, "scenario")
-        cases, arms = (
-            list((hands if hands and name in _OF_HANDS else scenario.cases).items()),
-            scenario.arms,
-        )
-        count = max(len(cases), len(arms))
-        pairs = [(cases[k % len(cases)], arms[k % len(arms)]) for k in range(count)]
+        cases = list((hands if hands and name in _OF_HANDS else scenario.cases).items())
+        kinds = arms or scenario.arms
+        count = max(len(cases), len(kinds))
+        pairs = [(cases[k % len(cases)], kinds[k % len(kinds)]) for k in range(count)]
         if effort == "thorough":
-            pairs = list(product(cases, arms))
+            pairs = list(product(cases, kinds))
         elif effort == "short":
             pairs = pairs[:: -(-count // _SHORT_CASES)]
         found += [Trial(name, case, arm, given) for (case, given), arm in pairs]
@@ -98,6 +97,7 @@ def run_desk(
     scenarios: Sequence[str] | None = None,
     effort: str = "usual",
     hands: Mapping[str, Floats] | None = None,
+    arms: Sequence[str] | None = None,
     jobs: int | None = 1,
     progress: Callable[[float], object] | None = None,
 ) -> list[Check]:
@@ -109,10 +109,11 @@ def run_desk(
         scenarios: some of `SCENARIOS`; by default, all.
         effort: `short`, `usual` or `thorough`.
         hands: by name, recorded actions (n, 5) in rad at 30 Hz, in place of the drawn hand.
+        arms: some of `ARMS`, in place of each scenario's own.
         jobs: processes; None for one on each core.
         progress: is called with the share that is done.
     """
-    setup, planned = setup or Setup(), trials(scenarios, effort, hands)
+    setup, planned = setup or Setup(), trials(scenarios, effort, hands, arms)
     everyone = drivers(controllers, setup)
     for driver in everyone:  # finds bad names, and compiles once what every process will need
         with quietly():

@@ -21,8 +21,8 @@ from subtick.jit import inline, kernel
 LEAD_S = 0.2  # of the path ahead
 _FIRM = 0.2  # N·m beyond the plain push that any joint may give, also to feel when it is free
 _STILL = 3 * TICK  # rad; a joint that moves less stands, and one so near its target is on it
-_PATIENCE_S = 0.45  # for which it may stand off its target under a push; else twice as long
-_QUICK_S = 0.12  # in which the room of a blocked joint shrinks, or that of a freed one doubles
+_PATIENCE_S = 0.7  # for which it may stand off its target; half of that under the utmost push
+_QUICK_S = 0.08  # in which the room of a blocked joint shrinks, or that of a freed one doubles
 _FEWEST_SWINGS_HZ = 3.0  # a joint that turns round less often does not oscillate
 _MEMORY_S = 1.0  # of its turns
 
@@ -112,18 +112,17 @@ def _limit(
         limit.usual += (departure - limit.usual) * calm * dt / _MEMORY_S
         departure = limit.usual + calm * (departure - limit.usual)
 
+        bare, laden = push(joint, 0.0, 0.0), push(joint, payload, 0.0)
         firm, utmost = _FIRM / joint.stiffness, not -down < departure < up
+        firm *= 1 + (np.sign(target[j] - angle[j]) * bare > firm)  # twice that, to lift the arm
         _feel(limit, firm, angle[j], target[j], departure, utmost, dt)
         excess = max(limit.way * departure - limit.room, 0.0)
         departure = (departure - limit.way * excess) * (not overloaded[j])
 
-        bare, laden = push(joint, 0.0, 0.0), push(joint, payload, 0.0)
         asked = plain + departure - angle[j] - (bare + laden) / 2
         too_much = _strain(limit, angle[j], beyond(asked, max_push + abs(laden - bare) / 2), dt)
-        goal[j], limit.held = (
-            plain + departure - too_much,
-            abs(departure - too_much - wanted) > TICK,
-        )
+        departure -= too_much
+        goal[j], limit.held = plain + departure, abs(departure - wanted) > TICK
         contact |= (limit.blocked > 0 and excess > 0) or too_much != 0
         oscillating |= calm < 0.5
     return contact, oscillating
@@ -146,7 +145,7 @@ def _strain(limit: Limit, angle: float, excess: float, dt: float) -> float:
     if (np.sign(excess) * moved if excess else abs(moved)) > _STILL:
         limit.strained_at, limit.strained_s = angle, 0.0
     limit.strained_s += dt
-    return excess * (limit.strained_s > _QUICK_S)
+    return excess * (limit.strained_s > 2 * _QUICK_S)
 
 
 @inline
@@ -175,7 +174,7 @@ def _feel(
 ) -> None:
     """Find whether the joint is blocked, and shrink or grow its `room`.
 
-    Short of the `utmost` push, friction may hold it for as long as its target keeps moving away.
+    Short of the `utmost` push, friction may hold it for as long as its target moves away.
     """
     way, moved = np.sign(target - angle), angle - limit.stood_at
     off = abs(target - angle) > _STILL
@@ -184,14 +183,15 @@ def _feel(
         limit.given = max(limit.given, -limit.way * moved - TICK)
         limit.room += (firm + 10 * limit.given - limit.room) * dt / _QUICK_S
         free = limit.way * moved > _STILL or limit.way * (target - angle) < TICK
-        limit.blocked = not (free or limit.way * (target - limit.retry_at) > 0)
+        retry = limit.way * (target - limit.retry_at) > 0
+        limit.blocked, limit.room = not (free or retry), max(limit.room, retry * 1.0)
         return
     limit.room = min(limit.room * 2 ** (dt / _QUICK_S), 1.0)
     if abs(moved) > _STILL:
         limit.stood_at, limit.left_at, limit.stood_s, limit.tries = angle, target, 0.0, 0.0
     if not off or (way * (target - limit.left_at) > _STILL and not utmost):
         limit.left_at, limit.stood_s = target, 0.0
-    limit.stood_s += dt * (1.0 if way * departure > firm else 0.5)
+    limit.stood_s += dt * (1 + utmost)
     if limit.stood_s > _PATIENCE_S:
         limit.blocked, limit.way, limit.room = True, way, way * departure
         limit.stood_at, limit.stood_s, limit.given = angle, 0.0, 0.0

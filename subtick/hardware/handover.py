@@ -10,7 +10,8 @@ from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Records
 from subtick.jit import kernel
 
-_JUMP = 0.04, 0.2  # rad off its course within about 1/30 s: of a lone action, and of a chunk
+_JUMP = 0.04, 0.2  # rad off its course within a span: of a lone action, and of a chunk
+_SPAN_S = 1 / 30
 _EASE_S = 0.15  # for which the goal then stays plain, and over which it is handed back
 
 _COURSE = np.dtype(
@@ -56,7 +57,7 @@ def _blend(
 ) -> Floats:
     goal = np.empty(JOINTS)
     for j, course in enumerate(courses):
-        course.off = course.off * np.exp(-30 * dt) + path[0, j] - course.next
+        course.off = course.off * np.exp(-dt / _SPAN_S) + path[0, j] - course.next
         course.next, ease = path[1, j], course.ease + (dt if followed else -dt) / _EASE_S
         course.ease = min(max(ease, -1.0), 1.0) if abs(course.off) < jump else -1.0
         departure, faded = wanted[j] - plain[j], course.bump * np.exp(-dt / _EASE_S)

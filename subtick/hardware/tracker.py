@@ -188,10 +188,9 @@ class Tracker:
             if self._missed:
                 self._handover.ease_in()
             wanted = self._handover.blend(plain, wanted, rows, known > 1, followed, dt)
-        if stale:  # the envelope would take the arm for blocked
-            return wanted
         arm = Arm(sight.angle, target, self.overloaded)
-        return self.envelope.limit(wanted, self._joints, path, arm, dt)
+        limited = self.envelope.limit(wanted, self._joints, path, arm, dt)
+        return wanted if stale else limited  # the envelope takes stale readings for a wall
 
     def _plan(self, actions: Floats, before: Floats) -> tuple[Floats, Floats]:
         """The controller's goal (5,), and the targets (n, 5) that it was given.
