@@ -5,6 +5,7 @@ Needs LeRobot: run it with the Python that `make test-lerobot` has made, on a qu
 The caller is a process with LeRobot's follower behind a bridge, on a pseudo-terminal. It sends
 ten actions at 30 Hz, works for 300 ms, and so on. A step's lateness is the time from the reading
 before it to its own, less the period, or zero. It is taken from the loop's log.
+Each cell is its 99th percentile in ms, with the worst in brackets.
 """
 
 import argparse
@@ -19,12 +20,14 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import torch
+from tables import publish
 
 import subtick
 from subtick.hardware import Bridge
 from subtick.sysid.excitation import CENTRE
 
 RATE_HZ, BUSY_S = 60, 0.3
+PLACES = {"loop in its own process": True, "loop in a thread": False}
 MATRIX = torch.rand(400, 400)
 WORK: dict[str, Callable[[], object]] = {
     "asleep": lambda: time.sleep(0.01),
@@ -53,7 +56,7 @@ def call(port: str, folder: Path, own_process: bool, seconds: float, controller:
 
 
 def lateness_ms(log: Path) -> str:
-    steps = pd.read_csv(log).query("event != 'hold'")
+    steps = pd.read_csv(log).dropna(subset="shoulder_pan.pos")
     late = np.maximum(np.diff(steps.time) - 1 / RATE_HZ, 0) * 1e3
     return f"{np.percentile(late, 99):.1f} ({late.max():.1f})"
 
@@ -68,16 +71,17 @@ def main() -> None:
     servos.real_time = True
     with tempfile.TemporaryDirectory() as scratch:
         folder = simulator["write_calibrations"](Path(scratch))
-        for own_process in (True, False):
+        for own_process in PLACES.values():
             arguments = servos.port, folder, own_process, options.seconds, options.controller
             caller = multiprocessing.get_context("spawn").Process(target=call, args=arguments)
             caller.start()
             caller.join()
-        print(f"Lateness in ms at {RATE_HZ} Hz: the 99th percentile, and the worst in brackets.\n")
-        print("| the caller is | loop in its own process | in a thread |\n|---|--:|--:|")
-        for name in WORK:
-            figures = (lateness_ms(folder / f"{name} {own}.csv") for own in (True, False))
-            print(f"| {name} | {' | '.join(figures)} |")
+        rows = [
+            {"the caller is": name}
+            | {where: lateness_ms(folder / f"{name} {own}.csv") for where, own in PLACES.items()}
+            for name in WORK
+        ]
+    publish("loop", rows)
     servos.close()
 
 
