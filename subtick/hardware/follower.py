@@ -34,6 +34,7 @@ SERVOS: dict[str, dict[str, int]] = {
 }
 
 _AGREEMENT = 32  # ticks between two reads of a resting arm
+_SETTLE_S = 0.3
 _RAMP_STEPS, _RAMP_STEP_S = 8, 0.025  # from one P to another
 
 logger = logging.getLogger(__name__)
@@ -266,6 +267,7 @@ class Follower:
         before = found[:JOINTS]
         if (before == wanted).all():
             return
+        self.clock.sleep(_SETTLE_S)  # or the way still to go would be taken for sag
         error = goal - self.read_at_rest()[0]
         driving = error - np.clip(error, -FIRMWARE["dead_zone"], FIRMWARE["dead_zone"])
         for gain in np.rint(np.linspace(before, wanted, 1 + _RAMP_STEPS)[1:]):

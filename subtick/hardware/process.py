@@ -149,11 +149,7 @@ def _start(packed: bytes, log: Path | None) -> ThreadRunner:
     loop: ServoLoop = pickle.loads(packed)
     loop.warm_up()
     gc.freeze()  # a full collection of all that torch has imported takes several periods
-    try:
-        return ThreadRunner(loop, log)
-    except BaseException:
-        loop.follower.disconnect()
-        raise
+    return ThreadRunner(loop, log)
 
 
 def _pack(loop: ServoLoop, robot: Any) -> bytes:

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from subtick import InputError
+from subtick import InputError, Suite
 from subtick.arm.constants import as_records
 from subtick.arm.parameters import dead_band
 from subtick.arm.units import JOINT_NAMES, TICK
+from subtick.hardware import SimulatedFollower
 from subtick.hardware.follower import Follower
+from subtick.sysid.excitation import CENTRE
 
 MOTORS = (*JOINT_NAMES, "gripper")
 POSE = np.array([2000, 1500, 2600, 2300, 1900, 2100])
@@ -227,6 +229,22 @@ def test_stiff_servos_are_told_never_saved_and_undone_without_a_jump(raised, loc
         assert np.abs(raised.now[name] - each).max() <= (name == "Goal_Position"), name
     assert raised.drops == 0
     assert np.abs(raised.duties - raised.duties[0]).max() < 25
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_simulated_arm_with_200_g_stays_put_when_its_servos_turn_stock_again(moving):
+    ends = []
+    for undone in (False, True):
+        robot = SimulatedFollower(suite=Suite("lerobot", payload=0.2), pose=CENTRE)
+        follower = Follower(robot, "stiff")
+        follower.connect()
+        follower.write(follower.present_goal() + np.array([100, -100, 0, 0, 0]), {})
+        robot.clock.sleep(0.02 if moving else 1)
+        if undone:
+            follower.disconnect()
+        robot.clock.sleep(1)
+        ends.append(robot.clock.angle.copy())
+    assert np.abs(ends[1] - ends[0]).max() < 3 * TICK
 
 
 def test_servos_that_do_not_take_a_write_are_left_as_they_were(raised):
