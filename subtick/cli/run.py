@@ -45,7 +45,7 @@ def run(
     sim_suite: arm.SimSuite = None,
     sim_faults: arm.SimFaults = "",
     max_step: Annotated[float | None, _limit("RAD", "From goal to goal; 0.25.")] = None,
-    max_push: Annotated[float | None, _limit("RAD", "To overcome friction; 0.15.")] = None,
+    max_push: Annotated[float | None, _limit("RAD", "Of a joint that stands.")] = None,
     max_speed: Annotated[float | None, _limit("RAD/S", "Of the target; 6.")] = None,
     payload: Annotated[float | None, _limit("KG", "That the arm makes up for; 0.2.")] = None,
     side: Side = None,

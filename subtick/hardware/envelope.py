@@ -7,6 +7,7 @@ empty or with its rated payload, against friction. For a joint that is blocked o
 the envelope shrinks toward the plain goal, and it grows back by itself.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from subtick.hardware.load import FRICTION_MARGIN, LoadedJoint, push
 from subtick.jit import inline, kernel
 
 LEAD_S = 0.2  # of the path ahead
+_MOST_FRICTION = 0.15  # rad of push; the model's friction can grow without bound under load
 _FIRM = 0.2  # N·m beyond the plain push that any joint may give, also to feel when it is free
 _STILL = 3 * TICK  # rad; a joint that moves less stands, and one so near its target is on it
 _PATIENCE_S = 0.7  # for which it may stand off its target; half of that under the utmost push
@@ -59,7 +61,7 @@ class Envelope:
     """All arrays are (5,), in rad."""
 
     def __init__(self, limits: Limits, angle: Floats) -> None:
-        self._payload, self._max_push = float(limits.payload), float(limits.max_push)
+        self._payload, self._max_push = float(limits.payload), float(limits.max_push or math.tau)
         self._limits = np.zeros(JOINTS, _LIMIT)
         self._limits["trailing"] = angle[:, None]
         self.contact = self.oscillating = False  # in the last step, on any joint
@@ -105,7 +107,7 @@ def _limit(
     for j in range(JOINTS):
         limit, joint, plain, wanted = limits[j], joints[j], path[0, j], goal[j] - path[0, j]
         lowest, highest = path[:, j].min() - plain, path[:, j].max() - plain
-        down, up = _reach(joint, -1.0, payload, max_push), _reach(joint, 1.0, payload, max_push)
+        down, up = _reach(joint, -1.0, payload), _reach(joint, 1.0, payload)
         departure = min(max(wanted, lowest - down), highest + up)
 
         calm = _calm(limit, angle[j], target[j], dt)
@@ -129,13 +131,13 @@ def _limit(
 
 
 @inline
-def _reach(joint: LoadedJoint, way: float, payload: float, max_push: float) -> float:
+def _reach(joint: LoadedJoint, way: float, payload: float) -> float:
     """The most push in this `way` that it can take to break the joint free."""
     friction, most = way * FRICTION_MARGIN * (1 + joint.stiction), 0.0
     for mass in (0.0, payload):
         bearing = way * push(joint, mass, 0.0)
-        most = max(most, min(way * push(joint, mass, friction), bearing + max_push))
-    return max(most, min(_FIRM / joint.stiffness + joint.dead_band, max_push))
+        most = max(most, min(way * push(joint, mass, friction), bearing + _MOST_FRICTION))
+    return max(most, _FIRM / joint.stiffness + joint.dead_band)
 
 
 @inline

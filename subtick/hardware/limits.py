@@ -23,20 +23,22 @@ class Limits:
 
     Attributes:
         max_step: rad from one goal to the next.
-        max_push: rad from the reading to the goal of a joint that stands, beyond its sag.
+        max_push: rad from the reading to the goal of a joint that stands, beyond its sag. Without
+            it, a blocked joint pushes about as hard as under plain LeRobot.
         max_speed: rad/s, of the target. The joints slow down together, and a jump of the target is
             crossed at half this speed.
         payload: kg in the gripper that the arm may make up for.
     """
 
     max_step: float = 0.25
-    max_push: float = 0.15
+    max_push: float | None = None
     max_speed: float = 6.0
     payload: float = 0.2
 
     def __post_init__(self) -> None:
         require_within("the largest step in rad", self.max_step, 0.01, round(ACTION_RANGE, 2))
-        require_within("the largest push in rad", self.max_push, 0.03, round(ACTION_RANGE, 2))
+        if self.max_push is not None:
+            require_within("the largest push in rad", self.max_push, 0.03, round(ACTION_RANGE, 2))
         require_within("the top speed in rad/s", self.max_speed, 0.05, math.inf)
         require_within("the rated payload in kg", self.payload, 0, 0.8)
 

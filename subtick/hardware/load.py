@@ -14,7 +14,7 @@ from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Records
 from subtick.jit import inline, kernel
 
-FRICTION_MARGIN = 1.5  # by which an arm's friction may exceed that of its constants
+FRICTION_MARGIN = 1.75  # by which an arm's friction may exceed that of its constants
 
 LoadedJoint = Any
 _LOADED_JOINT = np.dtype(

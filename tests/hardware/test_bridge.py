@@ -121,7 +121,7 @@ def test_a_wrong_first_reading_is_not_believed():
 
 @pytest.mark.parametrize("name", CONTROLLERS)
 def test_a_blocked_joint_is_pushed_boundedly_and_recovers(make_rig, name):
-    rig = make_rig(name)
+    rig = make_rig(name, bridge={"limits": Limits(max_push=0.15)})
     rig.play(path(10), RATE)
     stops = rig.arm.stops.copy()
     rig.arm.stops[:, ELBOW] = blocked = rig.arm.angle[ELBOW]
@@ -130,7 +130,7 @@ def test_a_blocked_joint_is_pushed_boundedly_and_recovers(make_rig, name):
     rated = np.full(len(rig.angles), Limits().payload)
     sag = np.abs(gravity_torque(np.array(rig.angles), rated)[-4 * RATE :, ELBOW]).max() / 16
     plain = np.abs(path(10)[2 * RATE : 6 * RATE, ELBOW] - blocked)
-    assert 0.1 < push.max() < min(plain.max() + 0.03, Limits().max_push + sag + 0.02)
+    assert 0.1 < push.max() < min(plain.max() + 0.03, 0.15 + sag + 0.02)
     assert "contact" in rig.events
     rig.arm.stops[:] = stops
     assert_recovered(make_rig, name, rig.play(path(10)[6 * RATE :]), 6 * RATE)
