@@ -26,8 +26,9 @@ nav:
   - Overview: index.md
   - concepts.md
   - results.md
-  - For researchers: [first-run.md, tutorial.md, budget.md, own-observer.md, training.md, sb3.md]
+  - For researchers: [first-run.md, tutorial.md, budget.md, own-observer.md, training.md, neural.md,
+       sb3.md]
   - For owners: [lerobot.md, your-arm.md, desk.md]
   - Reference:
       [env.md, controllers.md, evaluate.md, bridge.md, logs.md, fit.md, formats.md, speed.md,
-       study.md, architecture.md, api.md]
+       study.md, features.md, architecture.md, api.md]

@@ -9,6 +9,7 @@ from subtick.arm.constants import BUILT_IN
 from subtick.arm.parameters import PARAMETERS, allowed_range
 from subtick.envs.effects import EFFECTS
 from subtick.envs.factors import OTHER_FACTORS
+from subtick.learned import features, outputs, planner, planner_features
 
 
 def parameters():
@@ -39,8 +40,22 @@ def effects():
         yield {"effect": name, "is": effect.meaning}
 
 
+def _named(heading, meanings):
+    return [{heading: f"`{name}`", "is": meaning} for name, meaning in meanings.items()]
+
+
 TABLES = {
     each.__name__: list(each()) for each in (parameters, ideal_constants, other_factors, effects)
+} | {
+    "observer_features": _named("feature", features.MEANINGS),
+    "observer_outputs": [
+        {"output": f"`{name}`", "corrects": meaning, "unit": f"{size:g} {unit}".strip()}
+        for name, (size, unit, meaning) in outputs.DECLARED.items()
+    ],
+    "neural_features": _named(
+        "feature", {name: each.meaning for name, each in planner_features.FEATURES.items()}
+    ),
+    "neural_outputs": _named("output", planner.OUTPUTS | planner.SIDE_OUTPUTS),
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A simulated hour for each controller, on one arm of `lerobot` for each path family."""
+"""A simulated hour for each controller, on four arms of `lerobot` for each path family."""
 
 import resource
 
@@ -11,7 +11,7 @@ from subtick.envs.draws import Draws
 from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES
 
-NAMES = "pi", "mpca", "mpc+ekf", "fitted+ekf", "learned"
+CLASSICAL, NETWORKS = ("pi", "mpca", "mpc+ekf", "fitted+ekf"), ("learned", "neural")
 MINUTE = 1800  # steps
 
 
@@ -27,13 +27,22 @@ def soak(name, episodes):
         yield rms, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def row(name, episodes):
+def figures(name, episodes):
     rms, memory = np.array(list(soak(name, episodes))).T
-    errors = {"first 10 minutes": rms[:10].mean(), "last 10": rms[-10:].mean(), "worst": rms.max()}
-    cells = {heading: f"{error:.2f}" for heading, error in errors.items()}
-    return {"controller": f"`{name}`", **cells, "kB grown": f"{memory[-1] - memory[0]:.0f}"}
+    errors = {"second minute": rms[1], "last 10": np.sqrt(np.mean(rms[-10:] ** 2))}
+    return errors, {"worst": f"{rms.max():.2f}", "kB grown": f"{memory[-1] - memory[0]:.0f}"}
+
+
+def rows(episodes):
+    found = {name: figures(name, episodes) for name in CLASSICAL + NETWORKS}
+    for name, (errors, others) in found.items():
+        row = {"controller": f"`{name}`"}
+        for span, error in errors.items():
+            best = min(found[each][0][span] for each in CLASSICAL)
+            row[span] = f"{error:.2f}" + f" ({best / error:.2f} ×)" * (name in NETWORKS)
+        yield row | others
 
 
 if __name__ == "__main__":
-    hour = SUITES["lerobot"].draw(Draws.of("validation", 0, np.arange(4)), 30, path_s=3600)
-    publish("soak", [row(name, hour) for name in NAMES])
+    hour = SUITES["lerobot"].draw(Draws.of("test", 0, np.arange(16)), 30, path_s=3600)
+    publish("soak", list(rows(hour)))

@@ -24,9 +24,10 @@ from subtick.plugins import import_class, is_class_name
 if TYPE_CHECKING:
     from subtick.learned.checkpoint import Checkpoint
 
-SHIPPED_NETWORKS = ("gru", "hybrid")  # observers whose weights ship with the package
+SHIPPED_NETWORKS = ("gru", "hybrid", "neural")  # whose weights ship with the package
+NEURAL = "neural"  # the planner that is a network; its second name is that of its checkpoint
 ALIASES = {"mpca": "mpc+kalman", "adapt": "inv+kalman", "learned": "mpc+hybrid"}
-_OWN_OBSERVER = {"solve": "w_hat", "mpc": "w_hat"}  # of a planner named alone; others take raw
+_OWN_OBSERVER = {"solve": "w_hat", "mpc": "w_hat", NEURAL: NEURAL}  # of a lone planner; else raw
 # What the benchmark can tell a controller, as in mpc+ekf+true_load. The observer `oracle` has all.
 TRUTHS = ("constants", "state", "load")
 
@@ -42,8 +43,8 @@ def make_controller(
     """The controller of this name, for an arm with these servo constants.
 
     Args:
-        name: `mpca`, `adapt`, `learned`, a planner, or `PLANNER+OBSERVER`. Either half may be
-            `module:Class`, and the observer may be a checkpoint or the folder of a training run.
+        name: `mpca`, `adapt`, `learned`, `neural`, a planner, or `PLANNER+OBSERVER`. Either half
+            may be `module:Class`, and the second may be a checkpoint or a training run's folder.
         constants: `lerobot`, `study`, `so101`, `sticky`, or a file such as `subtick fit` writes.
         rate_hz: how often `step` will be called.
         settings: files from `subtick tune`. One that was tuned for this controller takes the
@@ -92,8 +93,16 @@ class Recipe:
         names = split_name(name)
         tunings = [each for each in map(Tuned.read, map(Path, files)) if each.names == names]
         chosen = (tunings[0].planner_settings, tunings[0].observer_settings) if tunings else None
-        planner = find_planner("direct" if names[0] == REPLAY else names[0])
-        return cls(names, planner, observer or find_observer(_bare(names[1])), chosen)
+        planner = find_planner("direct" if names[0] in (REPLAY, NEURAL) else names[0])
+        found = observer or find_observer(_bare(names[1]))
+        steers = not isinstance(found, type) and found.design.role == "planner"
+        if steers != (names[0] == NEURAL):
+            raise InputError(
+                f"{names[1]} is a whole controller, so write {NEURAL}+{names[1]}"
+                if steers
+                else f"{names[1]} is an observer; {NEURAL} takes a run of `train --algo end_to_end`"
+            )
+        return cls(names, planner, found, chosen)
 
     @property
     def truths(self) -> tuple[str, ...]:
@@ -188,7 +197,8 @@ def find_planner(name: str) -> type[Planner]:
     if found is None:
         raise InputError(
             f"unknown controller or planner {name!r}; choose from "
-            f"{', '.join([*ALIASES, *PLANNERS])}, or write PLANNER+OBSERVER, such as mpc+ekf"
+            f"{', '.join([*ALIASES, NEURAL, *PLANNERS])}, "
+            "or write PLANNER+OBSERVER, such as mpc+ekf"
         )
     if not issubclass(found, Planner):
         raise InputError(f"{name} is not a subtick.Planner; if it is an observer, write mpc+{name}")

@@ -24,7 +24,10 @@ def train(
     ] = None,
     algo: Annotated[
         str | None,
-        typer.Option(metavar="closed_loop|ppo", help="ppo learns from the tracking error alone."),
+        typer.Option(
+            metavar="closed_loop|end_to_end|ppo",
+            help="end_to_end trains a whole controller, and the others an observer.",
+        ),
     ] = None,
     network: Annotated[
         str | None, typer.Option(metavar="module:Class", help="Your own torch.nn.Module.")
@@ -62,7 +65,7 @@ def train(
     episodes: log_options.Episodes = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
 ) -> None:
-    """Train an observer in closed loop. Watch it with `tensorboard --logdir DIR`."""
+    """Train a network in closed loop. Watch it with `tensorboard --logdir DIR`."""
     from subtick.train import loop
     from subtick.train.config import Config
     from subtick.train.run_folder import RunFolder
@@ -102,7 +105,6 @@ def train(
         except KeyboardInterrupt:
             print(f"Stopped. Continue with: subtick train --resume --out {out}", file=sys.stderr)
             raise
-    ratio = progress.mpca_mrad / progress.best_mrad
     if progress.best_update == 0:
         print(
             f"Training did not improve on the weights that it started from, so {folder.best} "
@@ -110,7 +112,10 @@ def train(
             f"{folder.latest}, have {progress.rms_mrad:.3f}."
         )
         return
-    print(f"Wrote {folder.best}: {progress.best_mrad:.3f} mrad, {ratio:.2f} times below mpca.")
+    best = progress.best_mrad
     print(
-        f"Score it with: subtick bench --controllers mpca,mpc+ekf,mpc+{chosen.observer_name(out)}"
+        f"Wrote {folder.best}: {best:.3f} mrad, {progress.filter_mrad / best:.2f} times below "
+        f"{chosen.baseline} and {progress.mpca_mrad / best:.2f} times below mpca."
     )
+    pair = f"{chosen.baseline},{chosen.controller_name(out)}"
+    print(f"Score it with: subtick bench --controllers {pair} --against {chosen.baseline}")

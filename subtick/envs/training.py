@@ -1,7 +1,7 @@
 """The episodes that networks train on: the suites' arms, and many that differ from them in form.
 
-No episode has repeated readings, any of the effects in `heldout`, or a payload over 250 g. Where
-the controller is told of an ideal servo, gains stay within ±25 %, so that `unseen` stays unseen.
+No episode has repeated readings or any of the effects in `heldout`. Where the controller is told of
+an ideal servo, gains stay within ±25 % and payloads under 250 g, so that `unseen` stays unseen.
 """
 
 from collections.abc import Callable
@@ -55,6 +55,52 @@ def training_episodes(
     world["key"][exact] = key
     vary.keep_movable(episodes)
     return episodes
+
+
+def add_hard_cases(episodes: Episodes, draws: Draws, share: float, told_stiff: bool) -> None:
+    """Make this `share` of the real arms odd, held or pressed, or send their targets in jumps.
+
+    As many have a busy computer. With `told_stiff`, as many have stiff servos, and are told so.
+    """
+    real = episodes.nominal["d_gain"].any(axis=1)
+
+    def sometimes(name: str, probability: float, variation: vary.Variation) -> None:
+        vary.some(episodes, draws, real & draws.chance(name, probability, ()), variation)
+
+    sometimes("stiff", share * told_stiff, _stiffen)
+    sometimes("busy", share / 2, vary.uneven_steps)
+    for name, kind in vary.ODD_ARMS.items():
+        sometimes(name, share * 0.14, kind)
+    sometimes("long hold", share * 0.25, _hold_anywhere)
+    sometimes("pressed", share * 0.08, _press_a_hold)
+    sometimes("jumps", share * (0.08 if episodes.preview_s is None else 0.7), _jump)
+    vary.keep_integrable(episodes)
+
+
+def _stiffen(episodes: Episodes, draws: Draws) -> None:
+    for servos in episodes.nominal, episodes.servos:
+        servos[["p_gain", "acceleration"]] = as_records("stiff")[["p_gain", "acceleration"]]
+
+
+def _hold_anywhere(episodes: Episodes, draws: Draws) -> None:
+    """`long_holds`, with a payload that does not follow from the path's family."""
+    vary.long_holds(episodes, draws)
+    episodes.world["payload"] = draws.uniform("held", -0.15, 0.25, ()).clip(0)
+
+
+def _press_a_hold(episodes: Episodes, draws: Draws) -> None:
+    _hold_anywhere(episodes, draws)
+    vary.pressed(episodes, draws)
+
+
+def _jump(episodes: Episodes, draws: Draws) -> None:
+    """The target stands, leaps within a moment, and later leaps back."""
+    size = draws.log_uniform("jump", 0.02, 0.8) * np.sign(draws.within("jump way", 1))
+    size *= draws.chance("jumping", 0.4, (JOINTS,))
+    lasts, time = draws.uniform("jump time", -0.1, 0.25, (1,)).clip(1e-3), episodes.time
+    out, back = (draws.uniform(f"jump at {at}", at, at + 1.5, (1,)) for at in (0.5, 3.5))
+    progress = ((time - out) / lasts).clip(0, 1) - ((time - back) / lasts).clip(0, 1)
+    episodes.targets[:] = episodes.targets[:, :1].clip(-1, 1) + progress[..., None] * size[:, None]
 
 
 def _drift_either_way(episodes: Episodes, draws: Draws) -> None:

@@ -3,12 +3,12 @@
 Loading one runs no code from it. A class of the user's is imported only when the user names it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from torch import nn
+from torch import Tensor, nn
 
 from subtick.baselines.tuning import from_version_1
 from subtick.errors import InputError, explain
@@ -18,7 +18,7 @@ from subtick.learned.outputs import VERSION_1_OUTPUTS
 from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.plugins import is_class_name
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "observer.safetensors"
 SHIPPED = Path(__file__).with_name("weights")
 
@@ -28,10 +28,13 @@ class Checkpoint:
     design: Design
     network: nn.Module
     training: dict[str, Any]  # the config, the versions, and the validation score
+    slopes: dict[str, Tensor] = field(default_factory=dict)  # for training further; see JointSlopes
 
     def save(self, path: Path) -> None:
         header = {"version": FORMAT_VERSION, "design": self.design.model_dump()}
-        write_tensors(path, self.network.state_dict(), header | {"training": self.training})
+        parts = {"network": self.network.state_dict(), "slopes": self.slopes}
+        tensors = {f"{part}.{name}": each for part in parts for name, each in parts[part].items()}
+        write_tensors(path, tensors, header | {"training": self.training})
 
     @classmethod
     def load(cls, path: Path, named_class: str | None = None) -> "Checkpoint":
@@ -45,12 +48,12 @@ class Checkpoint:
                 f"{path} holds weights for {design.network!r}, which is imported only if you name "
                 f"it: write the observer as {design.network}@{path}"
             )
-        if "progress" in header:  # a run's latest state, which also holds its optimiser's
-            own = (name for name in weights if name.startswith("network."))
-            weights = {name.removeprefix("network."): weights[name] for name in own}
+        slopes = _part(weights, "slopes.")
+        if header["version"] >= 3 or "progress" in header:  # the latter is a run's latest state
+            weights = _part(weights, "network.")
         network = design.build_network()
         fit_weights(network, weights, path)
-        return cls(design, network.eval(), header.get("training", {}))
+        return cls(design, network.eval(), header.get("training", {}), slopes)
 
     @classmethod
     def find(cls, name: str) -> "Checkpoint":
@@ -66,6 +69,10 @@ class Checkpoint:
         if not path.is_file():
             raise InputError(f"there is no checkpoint at {path}; name a training run's folder")
         return cls.load(path, named_class)
+
+
+def _part(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
 
 
 def stored_design(header: dict[str, Any], path: Path) -> Design:

@@ -13,7 +13,7 @@ from subtick.arm.units import JOINTS
 from subtick.claims import claim, write_keeping
 from subtick.errors import InputError
 from subtick.learned.checkpoint import Checkpoint
-from subtick.learned.observer import each_tensor
+from subtick.learned.runner import each_tensor
 
 _MARK = "subtick"
 

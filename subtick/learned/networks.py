@@ -13,6 +13,8 @@ class Recurrent(nn.Module):
     It is the default network. Subclass it to add features, outputs or a loss of your own.
     """
 
+    dt_place: int | None = DT  # among the features, if the step's length is one
+
     def __init__(self, features: int, outputs: int, width: int = 64) -> None:
         super().__init__()
         self.encode = nn.Linear(features, 2 * width, bias=False)
@@ -36,5 +38,9 @@ class Recurrent(nn.Module):
         ).view_as(seen)
         stepped = self.cell(seen.flatten(0, 1), state.flatten(0, 1)).view_as(state)
         # A shorter step moves the state less, so that its memory lasts about as long at every rate.
-        state = torch.lerp(state, stepped, features[:, :1, DT, None].clamp(max=1).sqrt())
+        if self.dt_place is None:
+            state = stepped
+        else:
+            share = features[:, :1, self.dt_place, None].detach().clamp(max=1).sqrt()
+            state = torch.lerp(state, stepped, share)
         return self.decode(nn.functional.glu(self.mix(torch.cat([seen, state], dim=-1)))), state

@@ -20,24 +20,24 @@ from subtick.jit import inline, kernel
 
 _KNOTS_MS = (0, 33, 67, 100, 167)
 
-# Each output, and its unit. A checkpoint names those that it gives; the others are zero.
-_UNITS = {
-    "angle": 3e-4,  # rad
-    "speed": 0.01,  # rad/s
-    "w": 0.003,  # rad, level over the horizon
-    **{f"w_{ms}": 0.001 for ms in _KNOTS_MS},  # rad, joined by straight lines
+# Each output, its unit and what it corrects. A checkpoint names those that it gives.
+DECLARED = {
+    "angle": (3e-4, "rad", "the angle"),
+    "speed": (0.01, "rad/s", "the speed"),
+    "w": (0.003, "rad", "w, over the whole horizon"),
+    **{f"w_{ms}": (0.001, "rad", f"w, {ms} ms on") for ms in _KNOTS_MS},  # joined by straight lines
     # Errors in the model, projected along the target as `ekf` does.
-    "lag": 0.004,  # s
-    "friction": 0.001,  # rad
-    "inertia": 2e-4,  # s²
-    "band": 0.001,  # rad
-    "stiction": 0.001,  # rad
+    "lag": (0.004, "s", "w, in step with the target's speed"),
+    "friction": (0.001, "rad", "w, against the target's direction"),
+    "inertia": (2e-4, "s²", "w, in step with the target's acceleration"),
+    "band": (0.001, "rad", "w, against the motor's effort"),
+    "stiction": (0.001, "rad", "w, against a target that crawls"),
     # Hidden constants of the model, by the names that they have in its state.
-    "backlash": 0.002,  # rad
-    "softness": 0.25,
+    "backlash": (0.002, "rad", "the backlash"),
+    "softness": (0.25, "", "the softness of the goal profile"),
 }
-OUTPUTS = tuple(_UNITS)
-_UNIT = np.array(list(_UNITS.values()))
+OUTPUTS = tuple(DECLARED)
+_UNIT = np.array([unit for unit, *_ in DECLARED.values()])
 _ANGLE, _SPEED, _LEVEL, _FIRST_KNOT = range(4)
 _FIRST_ERROR = _FIRST_KNOT + len(_KNOTS_MS)
 _FIRST_HIDDEN = _FIRST_ERROR + ERROR_KINDS

@@ -10,9 +10,10 @@ from subtick.baselines import OBSERVERS
 from subtick.errors import explain
 from subtick.files import check_version, read_toml
 from subtick.learned.checkpoint import Checkpoint
+from subtick.learned.design import Role
 from subtick.plugins import is_class_name
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_ARM_STEPS = 32_768  # in an update; a network of the default size keeps about 1 GB for so many
 
 _FINE_TUNING_RATE = 5e-4
@@ -49,8 +50,8 @@ class PpoSettings(BaseModel):
     first_std: float = Field(default=1.5, gt=0)  # of the actions, before it is learned
 
 
-# The defaults of `Config` that differ for PPO.
-PPO_RECIPE = {
+# The defaults of `Config` that differ for the other algorithms.
+PPO_RECIPE: dict[str, Any] = {
     "network": "actor",
     "filter": "alphabeta",
     "constants": "so101",
@@ -61,6 +62,17 @@ PPO_RECIPE = {
     "max_gradient": 0.5,
     "validate_every": 100,
     "ppo": {},
+}
+END_TO_END_RECIPE: dict[str, Any] = {
+    "updates": 6000,
+    "window": 20,
+    "learning_rate": 3e-3,
+    "breadth": 0.25,
+    "rough_share": 0.25,
+    "real_share": 0.9,
+    "tracking_weight": 1.0,
+    "jitter_weight": 0.012,
+    "validate_every": 1000,
 }
 
 
@@ -73,21 +85,28 @@ class Config(BaseModel):
     # What is trained.
     network: str = "recurrent"  # or module:Class
     network_args: dict[str, Any] = {}  # passed to the class after (features, outputs)
-    filter: str = "ekf"  # the classical observer that the network corrects
+    features: list[str] = []  # patterns to take, or with a - before them to leave out; else all
+    filter: str = "ekf"  # the classical observer that the network corrects, or consults
     # Of mpc. Any left out are ours; the checkpoint records them all.
     planner_settings: dict[str, FiniteFloat] = {}
 
     # What it is trained for.
     constants: str | None = None  # a name or a file; by default, the built-in and random ones
     suites: list[str] = []  # names or files, to train and validate on; by default, a wide mixture
-    rates_hz: list[Rate] = Field(default=[30.0], min_length=1)  # the first gets most of the updates
+    rates_hz: list[Rate] = Field(default=[30.0], min_length=1)
+    first_rate_share: float = Field(default=0.65, gt=0, le=1)  # of the updates
     rate_span: bool = False  # whether to serve all rates from the lowest of those to the highest
     breadth: float = Field(default=0.4, ge=0, le=1)  # share of arms unlike the suites' in form
+    real_share: float = Field(default=0.55, ge=0, le=1)  # of batches with the real servo
+    hard_share: float = Field(
+        default=0.3, ge=0, le=1
+    )  # of those arms that are odd, held or pressed
+    rough_share: float = Field(default=0.16, ge=0, le=1)  # of batches with hands or chunks
     logs: list[LogSource] = []  # real readings to forecast as well
     log_share: float = Field(default=0.08, ge=0, le=1)  # of the updates, if there are logs
 
     # How.
-    algo: Literal["closed_loop", "ppo"] = "closed_loop"
+    algo: Literal["closed_loop", "end_to_end", "ppo"] = "closed_loop"
     start_from: str | None = None  # a checkpoint of the same network, for the first weights
     updates: int = Field(default=4000, ge=1, le=10_000_000)
     arms: int = Field(default=32, ge=1, le=4096)  # in an update at 30 Hz
@@ -102,6 +121,10 @@ class Config(BaseModel):
     advice_weight: float = Field(default=1.0, ge=0)
     tracking_weight: float = Field(default=0.2, ge=0)
     jitter_weight: float = Field(default=0.002, ge=0)
+    accel_weight: float = Field(default=0.2, ge=0)  # this and the next three: of end_to_end alone
+    rough_accel_weight: float = Field(default=25.0, ge=0)  # on a forecast or a noisy path
+    overshoot_weight: float = Field(default=1.0, ge=0)
+    hold_weight: float = Field(default=5.0, ge=0)
     loss: str | None = None  # module:function, a term of your own
     validate_every: int = Field(default=500, ge=1)  # updates at most; checkpoints come as often
     ppo: PpoSettings | None = None
@@ -109,7 +132,12 @@ class Config(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _follow_recipe(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return PPO_RECIPE | values if values.get("algo") == "ppo" else values
+        if values.get("version") in (1, 2):  # they had no hard cases, and `breadth` set the actions
+            breadth = values.get("breadth", 0.4)
+            rough = {"rough_share": round(0.4 * breadth, 9)} if isinstance(breadth, float) else {}
+            values = {"hard_share": 0.0} | rough | values | {"version": FORMAT_VERSION}
+        recipes = {"ppo": PPO_RECIPE, "end_to_end": END_TO_END_RECIPE}
+        return recipes.get(str(values.get("algo")), {}) | values
 
     @model_validator(mode="after")
     def _check(self) -> "Config":
@@ -119,6 +147,8 @@ class Config(BaseModel):
             )
         if self.filter not in OBSERVERS:
             raise ValueError(f"unknown filter {self.filter!r}; choose from {', '.join(OBSERVERS)}")
+        if self.algo == "end_to_end" and (self.logs or self.planner_settings):
+            raise ValueError("end_to_end trains a planner, so it takes no logs or planner_settings")
         if self.ppo and self.algo != "ppo":
             raise ValueError('the ppo table is read only with algo = "ppo"')
         if self.algo == "ppo" and (
@@ -133,6 +163,19 @@ class Config(BaseModel):
                 "or a loss"
             )
         return self
+
+    @property
+    def role(self) -> Role:
+        return "planner" if self.algo == "end_to_end" else "observer"
+
+    @property
+    def baseline(self) -> str:
+        """The classical controller with the network's own filter: what training has to beat."""
+        return f"mpc+{self.filter}"
+
+    def controller_name(self, out: Path) -> str:
+        """What to call the controller that is trained into the folder `out`."""
+        return f"{'neural' if self.role == 'planner' else 'mpc'}+{self.observer_name(out)}"
 
     def observer_name(self, out: Path) -> str:
         """What to call the trained observer in a controller's name."""
@@ -152,8 +195,9 @@ class Config(BaseModel):
         if isinstance(values.get("start_from"), str):
             design = Checkpoint.find(values["start_from"]).design
             same = design.model_dump(include={"network", "network_args", "filter"})
+            same |= {"algo": "end_to_end"} if design.role == "planner" else {}
             values = same | {"learning_rate": _FINE_TUNING_RATE} | values
         try:
-            return cls.model_validate(values | {"version": FORMAT_VERSION})
+            return cls.model_validate(values)
         except ValidationError as error:
             raise explain(path or "the training config", error) from error

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from subtick.envs.suites import Suite, SuiteSource
 from subtick.errors import InputError, NotFiniteError
-from subtick.learned.observer import one_thread
+from subtick.learned.runner import one_thread
 from subtick.plugins import name_of
 from subtick.train.closed_loop import ClosedLoopTrainer
 from subtick.train.config import Config
@@ -31,7 +31,7 @@ def train_observer(
     resume: bool = False,
     **settings: Any,
 ) -> str:
-    """Train an observer, as `subtick train` does. Returns the name of `mpc` with that observer.
+    """Train a network, as `subtick train` does. Returns the name of the controller that has it.
 
     Args:
         out: the run's folder, which must be new.
@@ -40,7 +40,8 @@ def train_observer(
         loss: a term of your own, which is added to the built-in ones. It gets a `Window`, and
             returns one number as a tensor.
         resume: whether to continue the run in `out`.
-        settings: any other key of a training config, such as `updates` or `seed`.
+        settings: any other key of a training config, such as `updates`, or `algo="end_to_end"` for
+            a whole controller.
     """
     sources = [suites] if isinstance(suites, str | Path | Suite) else suites
     config = Config.load(
@@ -54,7 +55,7 @@ def train_observer(
         warnings.warn(
             f"training did not improve on its first weights, which {out} holds", stacklevel=2
         )
-    return f"mpc+{config.observer_name(Path(out))}"
+    return config.controller_name(Path(out))
 
 
 def train(

@@ -33,7 +33,7 @@ from subtick.train.surrogate import SurrogateGradient, as_tensor
 from subtick.train.teacher import Teacher
 
 _AHEAD_S = (FORECAST_S / 3, FORECAST_S * 2 / 3, FORECAST_S)
-_DROPPED_READS = 0.004  # share of steps
+DROPPED_READS = 0.004  # share of steps
 _MOVING = 0.02  # rad/s of the target, from which the tracking error has its full gradient
 
 
@@ -42,9 +42,10 @@ class Window:
     """What a loss of your own sees. Tensors are (steps, arms, 5); angles are in mrad.
 
     Attributes:
-        estimate_error: the estimated angle minus the true one. It has a gradient.
+        estimate_error: the estimated angle minus the true one. It has a gradient, if the network is
+            an observer.
         tracking_error: the true angle minus the target, after each step. It has a gradient, that
-            of a linear stand-in for the planner and the arm.
+            of a stand-in for the arm.
         outputs: each of the network's outputs by name, your `extra_outputs` among them.
         angle: the true angle.
         speed: the true speed, in mrad/s.
@@ -114,7 +115,7 @@ def closed_loop_losses(
         rows, steps = defaultdict(list), slice(start, start + window)
         for k in range(start, start + window):
             if k:
-                reading = None if rng.random() < _DROPPED_READS else sim.reading
+                reading = None if rng.random() < DROPPED_READS else sim.reading
                 wanted = controller.step(reading, sim.preview(), sim.goal)
             surrogate.record()
             advised, truth = teacher.advise(), true_state(sim, model)
@@ -151,7 +152,7 @@ def closed_loop_losses(
             true = {name: as_tensor(rows[name]) for name in ("angle", "speed", "reading")}
             true["target"] = as_tensor(targets[steps])
             seen = Window(misjudged, tracking, outputs, servos=episodes.servos, **true)
-            terms["own"] = _own_loss(config.loss, seen)
+            terms["own"] = own_loss(config.loss, seen)
             loss += terms["own"]
         figures = {f"loss/{name}": term.item() for name, term in terms.items()}
         yield WindowLoss(cast(Tensor, loss), window * len(episodes), figures)
@@ -166,7 +167,7 @@ def _hidden_loss(errors: Tensor, corrections: dict[str, Tensor]) -> Tensor:
     return torch.stack(terms).mean() if terms else torch.zeros(())
 
 
-def _own_loss(name: str, window: Window) -> Tensor:
+def own_loss(name: str, window: Window) -> Tensor:
     term = import_function(name)(window)
     if not isinstance(term, Tensor) or term.ndim or not term.requires_grad:
         raise InputError(

@@ -18,7 +18,7 @@ from subtick.files import write_whole
 from subtick.learned.checkpoint import FILE_NAME
 from subtick.train.config import Config
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LIBRARIES = ("subtick", "torch", "numpy", "numba", "mujoco", "stable-baselines3")
 
 

@@ -1,6 +1,6 @@
 """Which window comes next: several batches of episodes are under way at once, out of step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,28 +9,30 @@ from torch import nn
 from subtick.arm.constants import as_records, load_constants
 from subtick.arm.timing import HORIZON_S, MAX_RATE_HZ, MIN_RATE_HZ, period
 from subtick.arrays import Records
+from subtick.control.controller import Controller
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S, Episodes
 from subtick.envs.suites import Suite, get_suite
-from subtick.envs.training import training_episodes
+from subtick.envs.training import add_hard_cases, training_episodes
 from subtick.envs.variations import chunked, teleoperated
 from subtick.errors import InputError
 from subtick.learned.design import Design
 from subtick.logs import read_logs
 from subtick.sysid.replay_batch import ReplayBatch, make_replay_batches
 from subtick.train.config import Config, LogSource
-from subtick.train.losses import WindowLoss, closed_loop_losses, log_losses
+from subtick.train.losses import WindowLoss, log_losses
+
+Losses = Callable[[Controller, Episodes, Config, int, np.random.Generator], Iterator[WindowLoss]]
 
 _UNDER_WAY = 6  # batches
-_REAL_SHARE = 0.55  # of batches with the real servo; a batch shares settings, so it has one kind
-_FIRST_RATE_SHARE = 0.65  # of the updates
-_OTHER_ACTIONS = (0.2, 0.12, 0.08)  # shares at full breadth: a hand, chunks, and a short preview
+_ACTIONS = {"hand": 0.5, "chunks": 0.3, "short preview": 0.2}  # shares of the rough batches
 _LONG_PATHS = 0.04  # share of batches; without them, nothing is known of an arm's later life
 _LOG_WINDOWS = 12  # that a batch of logs is followed for
 
 
 class Sampler:
-    def __init__(self, config: Config, design: Design, network: nn.Module) -> None:
+    def __init__(self, config: Config, design: Design, network: nn.Module, losses: Losses) -> None:
+        self._losses = losses
         self.config, self._controller = config, partial(design.controller, network)
         self._own = as_records(Suite().nominal(config.constants)) if config.constants else None
         self._suites = list(map(get_suite, config.suites))
@@ -60,36 +62,30 @@ class Sampler:
 
     def _simulate(self, rng: np.random.Generator) -> Iterator[WindowLoss]:
         config, rates = self.config, self._rates_hz
-        shares = np.full(len(rates), (1 - _FIRST_RATE_SHARE) / max(len(rates) - 1, 1))
-        shares[0] = _FIRST_RATE_SHARE
+        shares = np.full(len(rates), (1 - config.first_rate_share) / max(len(rates) - 1, 1))
+        shares[0] = config.first_rate_share
         odds = shares / np.sqrt(rates)  # a faster rate has more windows in an episode
         rate_hz = rng.choice(rates, p=odds / odds.sum())
-        if config.rate_span and rate_hz != rates[0]:
+        if config.rate_span and rate_hz != rates[0] and rate_hz in (rates.min(), rates.max()):
             rate_hz = np.exp(rng.uniform(*np.log([rates.min(), rates.max()])))
         dt = period(rate_hz)
         arms, window = self._batch_shape(dt)
         draws = Draws.of("train", rng.integers(2**62), np.arange(arms))
-        path_s = PATH_S * (4 if rng.random() < _LONG_PATHS else 1)
+        longer = 4 if rng.random() < _LONG_PATHS else 1
         if self._suites:
             suite = self._suites[rng.integers(len(self._suites))]
-            episodes = suite.draw(draws, 1 / dt, config.constants, path_s)
+            episodes = suite.draw(draws, 1 / dt, config.constants, suite.path_s * longer)
         else:
-            real = rng.random() < _REAL_SHARE
-            episodes = training_episodes(draws, dt, self._own, config.breadth, path_s, real)
-            self._vary_actions(episodes, draws, rng)
+            # A batch shares its settings and its preview, so it has one kind of servo and actions.
+            real = rng.random() < config.real_share
+            episodes = training_episodes(
+                draws, dt, self._own, config.breadth, PATH_S * longer, real
+            )
+            if rng.random() < config.rough_share:
+                _roughen(episodes, draws, rng)
+            add_hard_cases(episodes, draws, config.hard_share, told_stiff=self._own is None)
         controller = self._controller(episodes.nominal, dt)
-        return closed_loop_losses(controller, episodes, config, min(window, episodes.steps), rng)
-
-    def _vary_actions(self, episodes: Episodes, draws: Draws, rng: np.random.Generator) -> None:
-        """A batch shares its length of preview, so the kind of actions is drawn for all of it."""
-        kind = np.searchsorted(np.cumsum(_OTHER_ACTIONS) * self.config.breadth, rng.random())
-        if kind == 0:
-            episodes.targets[:] = episodes.targets[:, :1].clip(-1, 1)
-            teleoperated(episodes, draws)
-        elif kind == 1:
-            chunked(episodes, draws)
-        elif kind == 2:
-            episodes.preview_s = rng.uniform(0, HORIZON_S)
+        return self._losses(controller, episodes, config, min(window, episodes.steps), rng)
 
     def _replay(self, rng: np.random.Generator) -> Iterator[WindowLoss]:
         lengths = np.array([len(batch.goal) for _, batch in self._logs])
@@ -108,3 +104,14 @@ class Sampler:
         return [
             (as_records(constants), batch) for batch in make_replay_batches(constants, segments)
         ]
+
+
+def _roughen(episodes: Episodes, draws: Draws, rng: np.random.Generator) -> None:
+    kind = rng.choice(list(_ACTIONS), p=list(_ACTIONS.values()))
+    if kind == "chunks":
+        chunked(episodes, draws)
+    elif kind == "hand" or rng.random() < 0.5:
+        episodes.targets[:] = episodes.targets[:, :1].clip(-1, 1)
+        teleoperated(episodes, draws)
+    if kind == "short preview":
+        episodes.preview_s = HORIZON_S * rng.random() ** 2

@@ -17,7 +17,7 @@ _LONGEST_SIDE = 1024  # a longer side of a matrix keeps its own axes
 class Soap(torch.optim.Optimizer):
     """Its state is all tensors and exists from the start, so a safetensors file can fill it."""
 
-    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
+    def __init__(self, params: Iterable[Any], lr: float, weight_decay: float = 0.0) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
         self.updates = torch.zeros(())
         for weight in (weight for group in self.param_groups for weight in group["params"]):

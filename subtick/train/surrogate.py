@@ -37,17 +37,18 @@ class SurrogateGradient:
 
     def record(self) -> None:
         observer = self._observer
-        self._outputs.append(observer.outputs)
+        self._outputs.append(observer.runner.outputs)
         course = observer.model.course
         self._pulled.append(pull_back(course, observer.knots, observer.corrections, self._slopes))
 
     def cut(self) -> Surrogates:
         """End the window."""
-        given, names = self._observer.given, self._observer.output_names
+        runner = self._observer.runner
+        given, names = runner.given, runner.output_names
         outputs = torch.stack(self._outputs)
         pulled = torch.from_numpy(np.array(self._pulled)[..., list(map(OUTPUTS.index, given))])
         self._outputs, self._pulled = [], []
-        self._observer.change_state(Tensor.detach)
+        runner.detach()
         zeros = (outputs - outputs.detach())[..., : len(given)]
         return Surrogates(
             (pulled[..., :-1, :] @ zeros[..., None])[..., 0].movedim(-1, 0),

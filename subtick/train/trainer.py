@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 
 import torch
+from torch import nn
 
 from subtick.arm.constants import DEFAULT, as_records
 from subtick.baselines.tuning import shipped_settings
@@ -36,14 +37,12 @@ class Progress:
     rms_mrad: float = math.inf  # at the last validation
     best_mrad: float = math.inf
     mpca_mrad: float = math.inf
+    filter_mrad: float = math.inf  # of `Config.baseline`
     best_update: int = -1  # unknown in a run of version 1
-    lead: str = ""  # of the last validation on the first suite, in words
+    lead: str = ""  # of the last validation, in words
 
     def describe(self) -> str:
-        return (
-            f"update {self.update}: {self.rms_mrad:.3f} mrad on validation, "
-            f"{self.mpca_mrad / self.rms_mrad:.2f} times below mpca{self.lead}"
-        )
+        return f"update {self.update}: {self.rms_mrad:.3f} mrad on validation, {self.lead}"
 
 
 def design_for(config: Config) -> Design:
@@ -51,6 +50,10 @@ def design_for(config: Config) -> Design:
     own = config.model_dump(include={"network", "network_args", "filter", "rates_hz", "rate_span"})
     if config.start_from:
         earlier = Checkpoint.find(config.start_from).design
+        if earlier.role != config.role or config.features:
+            raise InputError(
+                f"a run from {config.start_from} keeps its features, and trains its {earlier.role}"
+            )
         settings = earlier.planner_settings | config.planner_settings
         return earlier.model_copy(update=own | {"planner_settings": settings})
     first = get_suite(config.suites[0] if config.suites else DEFAULT)
@@ -64,12 +67,17 @@ def design_for(config: Config) -> Design:
     for kind, nominal in servos.items():
         planner, _ = shipped_settings("mpc", like, nominal, config.rates_hz[0])
         _, inner = shipped_settings("mpc", config.filter, nominal, config.rates_hz[0])
-        own[f"{kind}planner_settings"] = planner | config.planner_settings
+        own[f"{kind}planner_settings"] = (
+            planner | config.planner_settings if config.role == "observer" else {}
+        )
         own[f"{kind}filter_settings"] = inner
-    return Design.model_validate(own | signature(config.network))
+    names = signature(config.network, config.role, config.features)
+    return Design.model_validate(own | names | {"role": config.role})
 
 
 class Trainer(ABC):
+    slopes = nn.Module()  # what is trained beside the network, and kept with it
+
     def __init__(self, config: Config, folder: RunFolder) -> None:
         self.config, self.folder, self.design = config, folder, design_for(config)
         if folder.latest.exists():
@@ -82,7 +90,7 @@ class Trainer(ABC):
         self.record = folder.begin(config)
         self.dashboard = Dashboard(folder.path, self.progress.update)
         self.validation = Validation(config, self.dashboard)
-        self.progress.mpca_mrad = self.validation.mpca_mrad
+        self.progress.filter_mrad, self.progress.mpca_mrad = self.validation.baselines_mrad
 
     def run(self, show: Callable[[Progress], None]) -> None:
         config, progress = self.config, self.progress
@@ -114,7 +122,8 @@ class Trainer(ABC):
         if progress.rms_mrad < progress.best_mrad:
             progress.best_mrad, progress.best_update = progress.rms_mrad, progress.update
             training = self.record | {"validation": asdict(progress)}
-            Checkpoint(self.design, self.network, training).save(self.folder.best)
+            slopes = self.slopes.state_dict()
+            Checkpoint(self.design, self.network, training, slopes).save(self.folder.best)
         if min(before, progress.rms_mrad) > _LOST * progress.best_mrad:
             raise NotFiniteError(f"the validation error has grown to {progress.rms_mrad:.3g} mrad")
         header = {"design": self.design.model_dump(), "progress": asdict(progress)}
@@ -127,6 +136,7 @@ class Trainer(ABC):
         if self.config.start_from:
             earlier = Checkpoint.find(self.config.start_from)
             fit_weights(self.network, earlier.network.state_dict(), self.config.start_from)
+            fit_weights(self.slopes, earlier.slopes, self.config.start_from)
         return Progress()
 
     def _restore(self) -> Progress:

@@ -33,8 +33,7 @@ from subtick.learned.design import Design
 from subtick.learned.features import FEATURES
 from subtick.learned.observer import LearnedObserver
 from subtick.learned.outputs import OUTPUTS
-
-Rows = NDArray[np.float32]  # (arms, 5, n)
+from subtick.learned.runner import Rows
 
 
 class _Replayable(VecEnvWrapper):
@@ -163,7 +162,8 @@ class ObserverAction(_Assisted):
             else recipe.settings(nominal, dt)
         )
         features = design.features if design else FEATURES
-        make_observer = partial(_PausedObserver.around, OBSERVERS[filter], settings[1], features)
+        like = OBSERVERS[filter], settings[1], features, bool(design and design.smooth_model)
+        make_observer = partial(_PausedObserver.around, *like)
         make_planner = partial(recipe.planner, settings=settings[0])
         controller = Controller(make_planner, make_observer, nominal, dt)
         self._spread = spread_actions(actions, len(OUTPUTS)).numpy()
@@ -184,9 +184,14 @@ class _PausedObserver(LearnedObserver):
 
     @classmethod
     def around(
-        cls, inner: type[Observer], settings: Values, features: Sequence[str], model: JointModel
+        cls,
+        inner: type[Observer],
+        settings: Values,
+        features: Sequence[str],
+        smooth: bool,
+        model: JointModel,
     ) -> Self:
-        return cls(model, nn.Identity(), inner(model, settings), features)
+        return cls(model, nn.Identity(), inner(model, settings), features, smooth_model=smooth)
 
     def keep(self, estimate: Estimate) -> Estimate:
         """Only what `apply` gives is kept: until then, the state must stay the prediction."""
@@ -208,6 +213,11 @@ class EachJoint(_Replayable):
     error: Floats  # (arms, 5) mrad, after the last step
 
     def __init__(self, venv: _Assisted) -> None:
+        if not isinstance(venv, _Assisted):
+            raise InputError(
+                "EachJoint needs an env with a row for each joint; write "
+                "EachJoint(ResidualAction(env)) or EachJoint(ObserverAction(env))"
+            )
         rows = venv.observation_space, venv.action_space
         super().__init__(venv, *(spaces.Box(space.low[0], space.high[0]) for space in rows))
         self.num_envs *= JOINTS

@@ -36,10 +36,11 @@ def test_a_round_trip_keeps_everything(tmp_path):
     assert {"config", "versions", "validation"} <= set(after.training)
 
 
-@pytest.mark.parametrize("name", ["gru", "hybrid"])
+@pytest.mark.parametrize("name", ["gru", "hybrid", "neural"])
 def test_the_shipped_weights_come_from_their_recipes(name):
     shipped, recipe = Checkpoint.find(name), Config.load(RECIPES / f"{name}.toml")
     assert Config(**shipped.training["config"]) == recipe
+    assert shipped.design.rates_hz == recipe.rates_hz
     assert all(map(shipped.design.serves, (20, 30, 50, 60, 100, 120)))
 
 
@@ -87,7 +88,7 @@ def test_settings_may_be_given_by_name():
             make_controller("learned", settings=bad)
 
 
-@pytest.mark.parametrize("name", ["learned"])
+@pytest.mark.parametrize("name", ["learned", "neural"])
 def test_a_pickled_controller_goes_on_as_the_original_does(name):
     def goals(controller):
         return [controller.step([k] * 5, [[0.004 * k] * 5]).tolist() for k in range(8)]
@@ -132,20 +133,21 @@ def test_a_checkpoint_takes_the_features_and_gives_the_outputs_that_it_names(tmp
     whole = make_controller(f"mpc+{HYBRID}")
     whole.observer.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     for controller in ours, whole:
-        controller.step([0] * 5, [[0.01] * 5])
+        controller.reset()
+        controller.step(np.zeros((2, 5)), np.full((2, 1, 5), 0.01))
     assert torch.equal(seen[0], seen[1][..., order])
     extra = ours.estimate.w - ours.observer.inner.w
     assert extra == pytest.approx(0.003 * np.sinh(4 * np.tanh(2 / 4)))
 
 
-@pytest.mark.parametrize("name", ["hybrid"])
+@pytest.mark.parametrize("name", ["hybrid", "neural"])
 def test_onnx_runtime_gives_the_networks_outputs_at_every_rate(cli, tmp_path, name):
     file = tmp_path / "observer.onnx"
     assert cli("export", name, "--out", file)[0] == 0
     assert b"networks.py" not in file.read_bytes()
     session, checkpoint, calls = onnxruntime.InferenceSession(file), Checkpoint.find(name), []
     checkpoint.network.register_forward_hook(lambda *call: calls.append(call))
-    for rate_hz, arms in (20, 1), (30, 3), (60, 2), (120, 1):
+    for rate_hz, arms in (20, 2), (30, 3), (60, 2), (120, 4):
         made = checkpoint.design.controller(checkpoint.network, as_records("lerobot"), 1 / rate_hz)
         calls.clear()
         for k in range(5):

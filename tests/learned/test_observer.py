@@ -58,7 +58,7 @@ def test_a_state_may_be_a_dict():
     for k in range(3):
         controller.reset([k == 2, False])
         controller.step(np.zeros((2, 5)), np.zeros((2, 1, 5)))
-    assert controller.observer.network_state["count"].tolist() == [1, 3]
+    assert controller.observer.runner.state["count"].tolist() == [1, 3]
 
 
 def test_the_network_runs_on_one_thread_and_the_user_keeps_theirs():
@@ -67,7 +67,8 @@ def test_the_network_runs_on_one_thread_and_the_user_keeps_theirs():
     network = controller.observer.network
     network.register_forward_hook(lambda *_: during.append(torch.get_num_threads()))
     torch.set_num_threads(3)
-    controller.step(np.zeros(5), np.zeros((1, 5)))
+    controller.reset()
+    controller.step(np.zeros((2, 5)), np.zeros((2, 1, 5)))
     after = torch.get_num_threads()
     torch.set_num_threads(before)
     assert (during, after) == ([1], 3)

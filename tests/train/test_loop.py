@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from subtick.learned.checkpoint import Checkpoint
 from subtick.learned.tensor_file import read_tensors
 from subtick.train.config import Config
 from subtick.train.loop import DivergedError, train
+from subtick.train.run_folder import FORMAT_VERSION
 from subtick.train.soap import Soap
+from subtick.train.trainer import design_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.usefixtures("quick_validation")
@@ -36,12 +39,13 @@ def test_a_short_run_learns_and_logs(cli, tmp_path):
     assert torch.__version__.startswith(versions["torch"])
 
 
-def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
+@pytest.mark.parametrize("algo", ["closed_loop", "end_to_end"])
+def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path, algo):
     def interrupt(progress):
         if progress.update == 15:
             raise KeyboardInterrupt
 
-    config = Config(updates=20, validate_every=10, rates_hz=[30, 60], **SMALL)
+    config = Config(algo=algo, updates=20, validate_every=10, rates_hz=[30, 60], **SMALL)
     train(config, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "broken", show=interrupt)
@@ -50,8 +54,35 @@ def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
     assert "another seed" in cli("train", "--resume", "--seed", 1, "--out", tmp_path / "broken")[2]
     assert cli("train", "--resume", "--out", tmp_path / "broken")[0] == 0
     for name in ("resume.safetensors", "observer.safetensors"):
-        whole, broken = (read_tensors(tmp_path / run / name, 2)[1] for run in ("whole", "broken"))
+        whole, broken = (
+            read_tensors(tmp_path / run / name, FORMAT_VERSION)[1] for run in ("whole", "broken")
+        )
         torch.testing.assert_close(whole, broken, rtol=0, atol=0)
+
+
+def test_an_untrained_network_gets_no_credit_for_its_filter(cli, tmp_path):
+    (tmp_path / "c.toml").write_text('learning_rate = 1e-9\narms = 2\nsuites = ["load"]')
+    log = cli("train", "--config", tmp_path / "c.toml", "--updates", 1, "--out", tmp_path / "run")[
+        2
+    ]
+    gains = re.search(r"([\d.]+) times below mpc\+ekf and ([\d.]+) times below mpca", log)
+    assert 0.85 < float(gains[1]) < 1.03 < 1.1 < float(gains[2])
+    events = EventAccumulator(str(tmp_path / "run")).Reload()
+    first = events.Scalars("validation/times_below_filter")[0].value
+    assert first == pytest.approx(float(gains[1]), abs=0.006)
+
+
+@pytest.mark.parametrize("algo", ["closed_loop", "end_to_end"])
+def test_a_config_may_leave_features_out(tmp_path, algo):
+    how = {"algo": algo, "suites": ["lerobot"], "updates": 1, "arms": 2}
+    train(Config(features=["-*speed*", "-dt", "speed_error"], **how), tmp_path)
+    names = Checkpoint.find(str(tmp_path)).design.features
+    assert [name for name in names if "speed" in name or name == "dt"] == ["speed_error"]
+    assert len(names) > 50
+    assert design_for(Config(features=["sag", "err?r"], **how)).features == ["error", "sag"]
+    for patterns, cause in (["-inovation"], "unknown feature 'inovation'"), (["-*"], "nothing"):
+        with pytest.raises(InputError, match=cause):
+            design_for(Config(features=patterns, **how))
 
 
 def test_a_diverged_run_says_why_and_keeps_its_best(tmp_path):
@@ -125,7 +156,8 @@ def test_compiling_does_not_draw_from_trainings_random_numbers(tmp_path):
     for name, show in ("calm", lambda progress: None), ("disturbed", disturb):
         train(Config(updates=4, suites=["load"], **SMALL), tmp_path / name, show=show)
     calm, disturbed = (
-        read_tensors(tmp_path / run / "resume.safetensors", 2)[1] for run in ("calm", "disturbed")
+        read_tensors(tmp_path / run / "resume.safetensors", FORMAT_VERSION)[1]
+        for run in ("calm", "disturbed")
     )
     torch.testing.assert_close(calm, disturbed, rtol=0, atol=0)
 
@@ -144,6 +176,7 @@ def test_a_classical_observer_and_a_planner_plug_in(cli, monkeypatch):
         ("updats = 5", "updats"),
         ("rates_hz = [500]", "rates_hz"),
         ("version = 99", "upgrade"),
+        ('algo = "end_to_end"\nplanner_settings = { damping = 1 }', "trains a planner"),
         ("arms = 4096\nwindow = 150", "limit"),
     ],
 )

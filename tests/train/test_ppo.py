@@ -8,6 +8,7 @@ from subtick import InputError
 from subtick.learned.tensor_file import read_tensors
 from subtick.train.config import Config
 from subtick.train.loop import DivergedError, train
+from subtick.train.run_folder import FORMAT_VERSION
 
 pytestmark = pytest.mark.usefixtures("quick_validation")
 SMALL = {"algo": "ppo", "arms": 2, "window": 8, "ppo": {"minibatches": 1}}
@@ -37,7 +38,8 @@ def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path):
         train(config, tmp_path / "broken", show=interrupt)
     assert cli("train", "--resume", "--out", tmp_path / "broken")[0] == 0
     whole, broken = (
-        read_tensors(tmp_path / run / "resume.safetensors", 2)[1] for run in ("whole", "broken")
+        read_tensors(tmp_path / run / "resume.safetensors", FORMAT_VERSION)[1]
+        for run in ("whole", "broken")
     )
     torch.testing.assert_close(whole, broken, rtol=0, atol=0)
 

@@ -106,3 +106,5 @@ def test_bad_input_names_the_cause():
         env.step(np.full((1, 5, 1), np.nan))
     with pytest.raises(subtick.InputError, match="unknown action 'torque'"):
         ObserverAction(TrackVecEnv(1), actions=["torque"])
+    with pytest.raises(subtick.InputError, match=r"write EachJoint\(ResidualAction"):
+        EachJoint(TrackVecEnv(4))
