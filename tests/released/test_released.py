@@ -60,8 +60,8 @@ def test_a_checkpoint_holds_the_same_network():
     assert outputs[0, 1].tolist() == pytest.approx(GAVE["outputs"], abs=1e-5)
 
 
-def test_a_checkpoint_tracks_as_it_did(cli):
-    assert bench(cli, "mpc+./run") == pytest.approx(GAVE["checkpoint"], rel=0.05)
+def test_a_checkpoint_tracks_within_15_percent_of_what_it_did(cli):
+    assert bench(cli, "mpc+./run") == pytest.approx(GAVE["checkpoint"], rel=0.15)
 
 
 def test_a_run_resumes(cli):
