@@ -6,14 +6,16 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from subtick.arrays import Floats
 from subtick.desk.rig import PLAIN, Driver, Rig, Setup
-from subtick.desk.scenario import MODES, SCENARIOS
+from subtick.desk.scenario import SCENARIOS
 from subtick.errors import InputError, look_up, require_within
 
 CONTROLLERS = ("pi", "mpca", "mpc+ekf", "learned")
@@ -82,13 +84,12 @@ def trials(
     return found
 
 
-def drivers(controllers: Sequence[str], setup: Setup) -> list[Driver]:
-    """On stock servos, a demonstration needs no controller, so one stands for all."""
+def drivers(controllers: Sequence[str]) -> list[Driver]:
+    """Each controller, and a demonstration, in which the controller has no say."""
     require_within("the number of controllers", len(controllers), 1, MAX_CONTROLLERS)
     if len(set(controllers)) < len(controllers):
         raise InputError(f"name each controller once, not {','.join(controllers)}")
-    imitators = ["direct"] if setup.servos == "stock" else controllers
-    return [*map(Driver, controllers), *(Driver(name, MODES[1]) for name in imitators)]
+    return [*map(Driver, controllers), Driver("direct", "demonstration")]
 
 
 def run_desk(
@@ -114,7 +115,7 @@ def run_desk(
         progress: is called with the share that is done.
     """
     setup, planned = setup or Setup(), trials(scenarios, effort, hands, arms)
-    everyone = drivers(controllers, setup)
+    everyone = drivers(controllers)
     for driver in everyone:  # finds bad names, and compiles once what every process will need
         with quietly():
             Rig(driver, "exact", setup).start()
@@ -145,16 +146,24 @@ def _judge(number: int) -> list[Check]:
     for driver in everyone:
         names = [name for name in plain if driver.follow in bounds[name].modes]
         figures = perform(trial, driver, setup)[1] if names else {}
-        unused = driver.follow == MODES[1] and setup.servos == "stock"
-        who = ANY if unused else str(driver.controller), driver.follow
+        who = ANY if driver.follow == "demonstration" else str(driver.controller), driver.follow
+        if names and driver.follow == "demonstration" and setup.servos != "stock":
+            # It is to lag as the stock arm does, and may push as the stiff one does.
+            stock = perform(trial, PLAIN, replace(setup, servos="stock"))[1]
+            plain = {name: np.maximum(*_paired(plain[name], stock[name])) for name in names}
         for name in names:
-            bound, ours, theirs = bounds[name], np.ravel(figures[name]), np.ravel(plain[name])
-            count = min(len(ours), len(theirs))
-            limit = bound.times * theirs[:count] + bound.plus
-            worst = ((ours[:count] + 1e-9) / (limit + 1e-9)).argmax()
+            bound, (ours, theirs) = bounds[name], _paired(figures[name], plain[name])
+            limit = bound.times * theirs + bound.plus
+            worst = ((ours + 1e-9) / (limit + 1e-9)).argmax()
             values = float(ours[worst]), float(theirs[worst]), float(limit[worst])
             checks.append(Check(*who, *trial[:3], name, bound.unit, *values))
     return checks
+
+
+def _paired(one: ArrayLike, other: ArrayLike) -> tuple[Floats, Floats]:
+    """Two runs' tapes may differ in length by a substep."""
+    count = min(np.size(one), np.size(other))
+    return np.ravel(one)[:count], np.ravel(other)[:count]
 
 
 @contextmanager

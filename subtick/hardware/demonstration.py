@@ -6,6 +6,7 @@ motion, and not the one that the actions spell out, lets it behave alike under a
 
 import numpy as np
 
+from subtick.arm.parameters import stiffness
 from subtick.arm.plant import Plant
 from subtick.arm.servo import clip
 from subtick.arm.units import JOINTS, TICK
@@ -51,6 +52,33 @@ def _carry(
         goal[j] = plain[j] + push(joint, payload, friction[j]) - push(joint, 0.0, friction[j])
         down, up = push(joint, 0.0, -FRICTION_MARGIN), push(joint, 0.0, FRICTION_MARGIN)
         rest[j] = min(max(angle[j], plain[j] - up), plain[j] - down)
+
+
+class StockServos:
+    """Turns plain goals into those with which stiff servos push as the stock ones would have.
+
+    A twin with the `stock` registers gets the plain goals. Its motor's torque is the one to give.
+    """
+
+    def __init__(self, stock: Records, stiff: Records, ends: Floats, dt: float) -> None:
+        """Both are `SERVO` records (5,), and `ends` (2, 5) is the joints' range in rad."""
+        self._twin, self._servos = Plant(1, dt), stock[None].copy()
+        self._servos["dead_time"] = 0  # the real servos add theirs
+        self._servos["low_stop"], self._servos["high_stop"] = ends
+        self._share = stiffness(stock) / stiffness(stiff)
+
+    def start(self, angle: Floats, plain: Floats) -> None:
+        self._twin.place(np.arange(1), self._servos, angle[None], np.zeros(1), plain[None])
+
+    def follow(self, plain: Floats) -> Floats:
+        """The goal (5,) in rad for the coming step."""
+        before = self._goal()
+        self._twin.step(plain[None].copy())
+        return (before + self._goal()) / 2
+
+    def _goal(self) -> Floats:
+        angle, setpoint = (self._twin.blocks[name][0, :, 0] for name in ("encoder", "setpoint"))
+        return angle + self._share * (setpoint - angle)
 
 
 class ReferenceArm:

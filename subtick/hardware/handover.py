@@ -7,10 +7,10 @@ goal never does.
 import numpy as np
 
 from subtick.arm.units import JOINTS
-from subtick.arrays import Floats, Records
+from subtick.arrays import Floats, Mask, Records
 from subtick.jit import kernel
 
-_JUMP = 0.04, 0.2  # rad off its course within a span: of a lone action, and of a chunk
+_JUMP = 0.07, 0.2  # rad off its course within a span: of a lone action, and of a chunk
 _SPAN_S = 1 / 30
 _EASE_S = 0.15  # for which the goal then stays plain, and over which it is handed back
 
@@ -29,6 +29,10 @@ class Handover:
     def __init__(self, angle: Floats) -> None:
         self._courses = np.zeros(JOINTS, _COURSE)
         self._courses["next"] = angle
+
+    def drop(self, joints: Mask) -> None:
+        """Treat the targets of these `joints` (5,) as if they had jumped."""
+        self._courses["ease"][joints] = -1.0
 
     def ease_in(self) -> None:
         """After missed steps: let the next goal depart from the plain one as the last did."""

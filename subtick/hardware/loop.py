@@ -233,11 +233,10 @@ class ServoLoop:
             self._write(Step(self.clock.perf_counter(), None, goal, Event.STALLED))
 
     def _tracker(self, controller: Controller) -> Tracker:
-        reference, follower = self._reference, self.follower
-        if self._demonstration and reference is None and follower.servos != "stock":
-            # The plain goals no longer give the plain motion.
-            reference = follower.with_registers(self.controller.constants, stock=True).ravel()
-        way = self._demonstration, reference, self._action_rate_hz
+        follower, stock = self.follower, None
+        if follower.servos != "stock":
+            stock = follower.with_registers(self.controller.constants, stock=True).ravel()
+        way = self._demonstration, self._reference, self._action_rate_hz, stock
         return Tracker(controller, self._limits, follower.calibration.tick_range, *way)
 
     def _told(self, controller: Controller) -> Controller:

@@ -9,7 +9,7 @@ from subtick.arm.units import GOAL_REACH, JOINTS, TICK, TICKS_PER_TURN, to_ticks
 from subtick.arrays import Floats, Records, Ticks
 from subtick.control.controller import Controller
 from subtick.errors import InputError
-from subtick.hardware.demonstration import ReferenceArm, UnloadedArm
+from subtick.hardware.demonstration import ReferenceArm, StockServos, UnloadedArm
 from subtick.hardware.envelope import LEAD_S, Arm, Envelope
 from subtick.hardware.events import Event
 from subtick.hardware.handover import Handover
@@ -35,7 +35,8 @@ class Tracker:
     """Chooses the goals of one arm. It does no input or output.
 
     With `demonstration`, the arm moves as a plain one with the `reference` constants would, and
-    without those, as it would itself with an empty gripper.
+    without those, as it would itself with an empty gripper. If its servos have been stiffened,
+    `stock` has its constants from before.
 
     Attributes:
         goal: (5,) ticks that the servos have. Whoever sends a goal keeps this up to date.
@@ -50,17 +51,19 @@ class Tracker:
         demonstration: bool = False,
         reference: Records | None = None,
         action_rate_hz: float | None = None,
+        stock: Records | None = None,
     ) -> None:
         self._limits, self._range = limits, usable_range(tick_range)
         self._demonstration, self._reference = demonstration, reference
         self.dt, self.targets = controller.dt, TargetLimiter(limits, self._range)
         self.timeline, self.mode = Timeline(self.dt, action_rate_hz), Mode.WAITING
         self.overloaded = np.zeros(JOINTS, bool)
-        constants = controller.constants.reshape(JOINTS)
+        constants, ends = controller.constants.reshape(JOINTS), tick_range * TICK
         self._joints = loaded_joints(constants)
-        self._scale = Scale(constants, tick_range * TICK, self.dt)
+        self._scale = Scale(constants, ends, self.dt)
         self._rows = preview_rows(self.dt, constants["dead_time"].max())
         self._lead = 1 + round(LEAD_S / self.dt)  # rows
+        self._stock = None if stock is None else StockServos(stock, constants, ends, self.dt)
         self.use(controller)
 
     def start(self, reading: Ticks, goal: Ticks | None = None) -> None:
@@ -164,6 +167,8 @@ class Tracker:
         self.targets.start(self.goal * TICK if self._demonstration else angle)
         self.envelope, self._unloaded = Envelope(self._limits, angle), UnloadedArm(self.targets.now)
         self._handover = Handover(angle)
+        if self._stock:
+            self._stock.start(angle, self.targets.now)
         if constants is not None:
             self._other_arm = ReferenceArm(constants, self._rows, self.dt)
             self._other_arm.start(angle)
@@ -178,7 +183,8 @@ class Tracker:
         rows = self.targets.follow(rows, min((1 + self._missed) * dt, HORIZON_S), dt)
         path, stale = rows[: self._lead], sight.age > MAX_BLIND_S
         if self._demonstration and self._reference is None:
-            wanted, target = self._unloaded.follow(rows[0], sight.angle, self._joints, self._load)
+            path = path + (self._stock.follow(rows[0]) - rows[0]) if self._stock else path
+            wanted, target = self._unloaded.follow(path[0], sight.angle, self._joints, self._load)
         else:
             wanted, planned = self._plan(rows[:known], before)
             target, followed = planned[0], self.targets.arrived and not stale
@@ -187,6 +193,8 @@ class Tracker:
             plain = self._borne(wanted, target)
             if self._missed:
                 self._handover.ease_in()
+            if 0 <= now - self.timeline.deadline < dt:
+                self._handover.drop(np.abs(sight.speed) > _STANDING)
             wanted = self._handover.blend(plain, wanted, rows, known > 1, followed, dt)
         arm = Arm(sight.angle, target, self.overloaded)
         limited = self.envelope.limit(wanted, self._joints, path, arm, dt)
