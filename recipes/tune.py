@@ -41,6 +41,8 @@ TUNINGS = [
     ("mpc+kalman", "stiff", 60, 72, 12, BOTH),
     ("mpc+ekf", "stiff", 60, 66, 12, PLANNER),
     ("mpc+hybrid", "stiff", 60, 55, 12, PLANNER),
+    ("mpc+oracle", "lerobot", 30, 165, 24, PLANNER),
+    ("mpc+oracle", "so101", 30, 88, 12, PLANNER),
     *(
         (controller, constants, 30, 66, 18, PLANNER)
         for controller, each in {
