@@ -104,6 +104,7 @@ def test_the_torque_comes_on_at_the_present_pose_and_stays_on(bridge, servos):
     robot = bridge()
     robot.connect()
     del robot
+    servos.call_at(np.inf, None)  # the timer has kept the loop, and so LeRobot's robot
     gc.collect()
     servos.sleep(2)
     assert (servos.releases, servos.torque[:5]) == (0, [1] * 5)
