@@ -1,14 +1,15 @@
 """Write the simulated tables and plots of docs/results.md, from test episodes on MuJoCo.
 
-python benchmarks/results.py [suites] [grid] [factors] [firmware]
+python benchmarks/results.py [suites] [rates] [holds] [grid] [factors] [firmware]
 """
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from desk import default_desk, verdict
 from firmware import FirmwareArms
-from tables import CLASSICAL, ROOT, best_classical, publish, ratio
+from tables import CLASSICAL, NETWORKS, ROOT, best_classical, publish, ratio
 
 import subtick
 from subtick.arm.units import MRAD
@@ -18,18 +19,29 @@ from subtick.envs.simulation import Simulation
 from subtick.envs.suites import SUITES
 from subtick.rms import rms
 
-NAMES = ["direct", *CLASSICAL, "mpc+gru", "learned"]
+NAMES = ["direct", *CLASSICAL, "mpc+gru", *NETWORKS]
+FEW = ["direct", "pi", "mpca", "mpc+ekf", *NETWORKS]
+REAL = "lerobot", "teleop", "chunks", "odd", "settled"
+IDEAL = "nominal", "study", "drift", "load", "sticky", "unseen", "heldout"
+SHOWN = "lerobot", "teleop", "chunks", "load"
 CASES = [
-    *((suite, 30) for suite in SUITES),
+    *((suite, 30) for suite in REAL),
     ("lerobot", 60),
-    *(("drift", r) for r in (50, 60, 100)),
+    ("stiff", 60),
+    ("stiff", 100),
+    *((suite, 30) for suite in IDEAL),
+]
+RATES = [
+    *(("chunks", "lerobot", rate_hz) for rate_hz in (30, 60, 100)),
+    *(("teleop", servos, 60) for servos in ("lerobot", "stiff")),
 ]
 HEADLINE = {
     "direct": "the target as the goal, as LeRobot sends it",
     "pi": "feedforward with PI feedback",
     "mpca": "model-predictive control with a tuned Kalman filter",
-    "best classical": "the best of six, with extended Kalman and particle filters among them",
-    "learned": "model-predictive control with the shipped network",
+    "mpc+ekf": "the same with a tuned extended Kalman filter",
+    "learned": "the same with a network that corrects that filter",
+    "neural": "one network from readings to goals",
 }
 PLANNERS = ["inv", "pi", "solve", "fitted", "mpc"]
 OBSERVERS = ["raw", "w_hat", "eso", "kalman", "ekf", "particle", "gru", "hybrid"]
@@ -44,7 +56,11 @@ FACTORS = {
 
 def score(case):
     suite, rate_hz = case
-    results = subtick.evaluate(NAMES, suite, seeds=5 if rate_hz == 30 else 2, rate_hz=rate_hz)
+    if suite == "settled":  # each episode is twenty times as long
+        results = subtick.evaluate(NAMES, suite, episodes=24, engine="fast")
+    else:
+        seeds = 5 if suite in (*SHOWN, "drift") and rate_hz == 30 else 1
+        results = subtick.evaluate(NAMES, suite, seeds=seeds, rate_hz=rate_hz)
     return {entry.controller: entry.scores for entry in results.entries}
 
 
@@ -54,18 +70,15 @@ def suites(pool):
     for cells in errors, leads, costs:
         publish(cells.__name__, [{"suite": label} | cells(each) for label, each in scored.items()])
 
-    def cell(name, scores):
-        return figure_text(scores[name if name in scores else best_classical(scores)].rms_mrad)
-
-    shown = [f"`{suite}`" for suite in ("lerobot", "teleop", "chunks", "load")]
-    rows = [
-        {"controller": f"`{name}`" if name in NAMES else name, "is": meaning}
-        | {label: cell(name, scored[label]) for label in shown}
-        for name, meaning in HEADLINE.items()
-    ]
+    checks, rows = default_desk(), []
+    for name, meaning in HEADLINE.items():
+        row = {"controller": f"`{name}`", "is": meaning}
+        for label in (f"`{suite}`" for suite in SHOWN):
+            row[label] = figure_text(scored[label][name].rms_mrad)
+        own = [check for check in checks if check.controller == name]
+        rows.append(row | {"the desk": verdict(own) if own else ""})
     publish("headline", rows)
-    picture = subtick.evaluate(["direct", "pi", "mpca", "mpc+ekf", "learned"], seeds=5).plot()
-    (ROOT / "docs/img/errors.png").write_bytes(picture.as_bytes())
+    (ROOT / "docs/img/errors.png").write_bytes(subtick.evaluate(FEW, seeds=5).plot().as_bytes())
 
 
 def errors(scores):
@@ -75,24 +88,50 @@ def errors(scores):
 def leads(scores):
     best = best_classical(scores)
     lost = np.mean(scores["learned"].squares > scores[best].squares)
-    return {
-        "below `mpca`": ratio(scores["mpca"], scores["learned"]),
-        "best classical": f"`{best}`",
-        "below it": ratio(scores[best], scores["learned"]),
-        "episodes lost to it": f"{lost:.0%}",
-    }
+    return (
+        {"best classical": f"`{best}`"}
+        | {f"`{name}`": ratio(scores[best], scores[name]) for name in NETWORKS}
+        | {"episodes that `learned` loses": f"{lost:.0%}"}
+    )
 
 
 def costs(scores):
-    mpca, learned, direct = (scores[name].summary() for name in ("mpca", "learned", "direct"))
-    figures = {"estimate": "estimate_rms_mrad", "jitter": "jitter_mrad"}
-    cells = {name: f"{mpca[key]:.2f} → {learned[key]:.2f}" for name, key in figures.items()}
-    accels = (each["accel_rms"] / direct["accel_rms"] for each in (mpca, learned))
-    return (
-        {"reading": f"{mpca['reading_rms_mrad']:.2f}"}
-        | cells
-        | {"acceleration over `direct`'s": "{:.2f} → {:.2f}".format(*accels)}
-    )
+    direct, row = scores["direct"].summary(), {}
+    for name in "mpc+ekf", *NETWORKS:
+        figures = scores[name].summary()
+        accel = figures["accel_rms"] / direct["accel_rms"]
+        row[f"`{name}`"] = f"{figure_text(figures['jitter_mrad'])}; {accel:.2f}"
+    estimates = (scores[name].summary()["estimate_rms_mrad"] for name in ("mpc+ekf", "learned"))
+    row["reading"] = f"{scores['mpc+ekf'].summary()['reading_rms_mrad']:.2f}"
+    return row | {"estimates": "{:.2f} → {:.2f}".format(*estimates)}
+
+
+def rate_row(case):
+    suite, constants, rate_hz = case
+    table = subtick.evaluate(FEW, suite, constants=constants, rate_hz=rate_hz).table
+    cells = {f"`{name}`": figure_text(each) for name, each in zip(FEW, table.rms_mrad, strict=True)}
+    return {"suite": f"`{suite}`", "constants": f"`{constants}`", "Hz": rate_hz} | cells
+
+
+def rates(pool):
+    publish("rates", list(pool.map(rate_row, RATES)))
+
+
+def hold_row(name):
+    (figures,) = subtick.evaluate(name, "holds", episodes=80).rows
+    headings = {
+        "goal_reversals_per_s": "goal reversals a second",
+        "wander_mrad": "wander, mrad",
+        "hold_torque_nm": "motor torque, N·m",
+        "rms_mrad": "error, mrad",
+    }
+    return {"controller": f"`{name}`"} | {
+        heading: figure_text(figures[key]) for key, heading in headings.items()
+    }
+
+
+def holds(pool):
+    publish("holds", list(pool.map(hold_row, FEW)))
 
 
 def grid_row(planner):
@@ -133,11 +172,11 @@ def firmware_row(name):
 
 
 def firmware(pool):
-    publish("firmware", list(pool.map(firmware_row, ["pi", "mpca", "mpc+ekf", "learned"])))
+    publish("firmware", list(pool.map(firmware_row, FEW[1:])))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suites, grid, factors, firmware)}
+    parts = {part.__name__: part for part in (suites, rates, holds, grid, factors, firmware)}
     with ProcessPoolExecutor() as pool:
         for name in sys.argv[1:] or parts:
             parts[name](pool)

@@ -11,7 +11,7 @@ from subtick.eval.statistics import ratio_interval
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLASSICAL = ["pi", "mpca", "mpc+eso", "mpc+ekf", "fitted+ekf", "mpc+particle"]
-NETWORKS = ["learned"]
+NETWORKS = ["learned", "neural"]
 
 
 def best_classical(scores):
