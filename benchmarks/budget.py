@@ -9,7 +9,7 @@ import subtick
 from subtick.eval.budget import AS_IT_IS
 
 FILTER = "mpc+ekf"
-NETWORKS = ["learned"]
+NETWORKS = ["learned", "neural"]
 IMAGES = ROOT / "docs" / "img"
 
 

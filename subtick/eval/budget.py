@@ -94,8 +94,8 @@ def budget(
 ) -> Budget:
     """Take one effect at a time out of a suite, and hand over one truth at a time.
 
-    The arguments are those of `evaluate`. Only a controller that plans on an estimate is handed
-    truths. Effects that the suite does not have are left out.
+    The arguments are those of `evaluate`. Effects that the suite does not have are left out, and
+    a policy is handed no truths.
     """
     named, whole = labelled(controllers), get_suite(suite)
     files = [settings] if isinstance(settings, str | Path) else settings
