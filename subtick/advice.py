@@ -119,7 +119,7 @@ def choose(fitted: Setup) -> list[Choice]:
     candidates.append((CONTROLLERS[0], replace(fitted, constants=DEFAULT)))
     best: dict[str, Choice] = {}
     for name, setup in candidates:
-        checks = run_desk([name], setup, effort="short", jobs=1)
+        checks = run_desk([name], setup, effort="short", jobs=None)
         for mode in MODES:
             own = [check for check in checks if check.follow == mode]
             choice = Choice(Driver(name, mode), setup, own)

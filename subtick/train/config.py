@@ -92,7 +92,8 @@ class Config(BaseModel):
 
     # What it is trained for.
     constants: str | None = None  # a name or a file; by default, the built-in and random ones
-    suites: list[str] = []  # names or files, to train and validate on; by default, a wide mixture
+    # To train and validate on: names, files, or tables like a file's; by default, a wide mixture.
+    suites: list[str | dict[str, Any]] = []
     rates_hz: list[Rate] = Field(default=[30.0], min_length=1)
     first_rate_share: float = Field(default=0.65, gt=0, le=1)  # of the updates
     rate_span: bool = False  # whether to serve all rates from the lowest of those to the highest

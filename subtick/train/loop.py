@@ -43,10 +43,11 @@ def train_observer(
         settings: any other key of a training config, such as `updates`, or `algo="end_to_end"` for
             a whole controller.
     """
-    sources = [suites] if isinstance(suites, str | Path | Suite) else suites
+    sources = [suites] if isinstance(suites, str | Path | Suite | dict) else suites
+    stored = RunFolder(Path(out)).config if resume else None
     config = Config.load(
-        RunFolder(Path(out)).config if resume else None,
-        suites=[name_of(s) if isinstance(s, Suite) else str(s) for s in sources] or None,
+        stored,
+        suites=[_for_config(suite, Config.load(stored).suites) for suite in sources] or None,
         network=name_of(network) if callable(network) else network,
         loss=name_of(loss) if callable(loss) else loss,
         **{name: str(each) if isinstance(each, Path) else each for name, each in settings.items()},
@@ -56,6 +57,14 @@ def train_observer(
             f"training did not improve on its first weights, which {out} holds", stacklevel=2
         )
     return config.controller_name(Path(out))
+
+
+def _for_config(suite: SuiteSource, stored: Sequence[Any]) -> str | dict[str, Any]:
+    """A table where that can repeat the run. A resumed run keeps the name that it began with."""
+    if isinstance(suite, Suite):
+        name = name_of(suite)
+        return name if name in stored else suite.as_table() or name
+    return suite if isinstance(suite, dict) else str(suite)
 
 
 def train(

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from subtick.claims import claim, write_keeping
-from subtick.envs.suites import get_suite
+from subtick.envs.suites import SUITES, get_suite
 from subtick.errors import InputError, look_up, require_within
 from subtick.eval.evaluate import evaluate
 from subtick.eval.outcome import FORMAT_VERSION as RESULTS_VERSION
@@ -102,20 +103,30 @@ class Run:
             draft.rename(failed if outcome.failure else self.folder)
 
     def scores(self, scoring: Scoring) -> list[dict[str, Any]]:
-        """The run's rows from `subtick bench` beside `mpca`, computed once for each `scoring`."""
+        """The run's rows from `subtick bench`, with its gain over its own filter's controller.
+
+        They are kept for the next call. A suite's file may change, so its scores are never reused.
+        """
         path, config = self.folder / _SCORES, self.config
-        asked = asdict(scoring) | {"suites": [get_suite(each).name for each in scoring.suites]}
-        results = _read_json(path, RESULTS_VERSION)
-        if (
-            results.get("version") != RESULTS_VERSION
-            or not asked.items() <= results["bench"].items()
+        ours = config.controller_name(self.folder)
+        asked = asdict(scoring) | {"controllers": ["mpca", config.baseline, ours]}
+        results, release = _read_json(path, RESULTS_VERSION), {"subtick": version("subtick")}
+        if not (
+            release.items() <= results.items()
+            and asked.items() <= results["bench"].items()
+            and set(scoring.suites) <= set(SUITES)
         ):
-            names = "mpca", f"mpc+{config.observer_name(self.folder)}"
-            rate_hz, constants = config.rates_hz[0], config.constants
-            scored = evaluate(names, **asdict(scoring), rate_hz=rate_hz, constants=constants)
-            results = scored.as_json()
+            scored = evaluate(**asked, rate_hz=config.rates_hz[0], constants=config.constants)
+            results = scored.as_json() | release
             write_whole(path, json.dumps(results, indent=2))
-        return [row for row in results["results"] if row["controller"] != "mpca"]
+        own, classical = (
+            [row for row in results["results"] if row["controller"] == name]
+            for name in (ours, config.baseline)
+        )
+        return [
+            row | {"filter_ratio": other["rms_mrad"] / row["rms_mrad"]}
+            for row, other in zip(own, classical, strict=True)
+        ]
 
 
 def sweep(

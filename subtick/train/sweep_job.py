@@ -54,7 +54,8 @@ class Job:
             paths.extend(_files_of(Path(name)))
             return _place(Path(name))
 
-        for table in (values, *values["logs"]):
+        suite_tables = (suite for suite in values["suites"] if isinstance(suite, dict))
+        for table in (values, *values["logs"], *suite_tables):
             if "constants" in table and table["constants"] not in BUILT_IN:
                 table["constants"] = bring(table["constants"])
         for source in values["logs"]:
@@ -62,8 +63,9 @@ class Job:
             if "calibration" in source:
                 source["calibration"] = bring(source["calibration"])
         for n, name in enumerate(config.suites):
-            if name not in SUITES:
-                suite, values["suites"][n] = get_suite(name), bring(name)
+            suite = get_suite(name)
+            if isinstance(name, str) and name not in SUITES:
+                values["suites"][n] = bring(name)
                 if suite.constants not in BUILT_IN:
                     bring(str(suite.constants))
         named_class, at, place = values.get("start_from", "").rpartition("@")
@@ -77,7 +79,7 @@ class Job:
 
     def contents(self) -> Files:
         """What a cluster must be sent besides the code in the working folder."""
-        far = (self.files[name] for name in self.config["suites"] if name.startswith(_OUTSIDE))
+        far = (self.files[name] for name in self.config["suites"] if str(name).startswith(_OUTSIDE))
         code = {_place(file): file for suite in far for file in suite.parent.glob("*.py")}
         return {place: path.read_bytes() for place, path in (self.files | code).items()}
 
@@ -97,7 +99,7 @@ def digests(places: Iterable[str]) -> Digests:
 
 def imported_code(config: Config) -> list[str]:
     """The places of the modules that this process has from the working folder, or a suite's."""
-    folders = {Path(), *(Path(name).parent for name in config.suites)}
+    folders = {Path(), *(Path(name).parent for name in config.suites if isinstance(name, str))}
     return [
         _place(Path(file))
         for name, module in list(sys.modules.items())

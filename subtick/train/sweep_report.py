@@ -6,17 +6,18 @@ from math import exp
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from rich import box
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 from scipy import stats
 
+from subtick.arrays import Floats
+
 Interval = tuple[float, float] | None
 
 
-def mean_across_seeds(values: ArrayLike) -> tuple[float, Interval]:
+def mean_across_seeds(values: Floats) -> tuple[float, Interval]:
     """The mean, and its 95 % interval if there are two values or more.
 
     The interval is Student's: a bootstrap of a few seeds is far too narrow.
@@ -28,7 +29,7 @@ def mean_across_seeds(values: ArrayLike) -> tuple[float, Interval]:
     return mean, (mean - reach, mean + reach)
 
 
-def across_seeds(values: ArrayLike) -> tuple[float, Interval]:
+def across_seeds(values: Sequence[float] | Floats) -> tuple[float, Interval]:
     """The geometric mean, with the interval of the logarithms."""
     mean, interval = mean_across_seeds(np.log(values))
     return exp(mean), interval and (exp(interval[0]), exp(interval[1]))
@@ -47,7 +48,7 @@ def summarise(rows: Sequence[dict[str, Any]], against: str | None) -> list[dict[
         each = [run["rms_mrad"] for run in runs]
         entry = {"config": config, "suite": suite, "seeds": [run["seed"] for run in runs]}
         entry["rms_mrad"], entry["rms_interval"] = across_seeds(each)
-        for name in ("ratio",):
+        for name in ("filter_ratio", "ratio"):
             entry[name], entry[f"{name}_interval"] = across_seeds([run[name] for run in runs])
         entry["jitter_mrad"] = float(np.mean([run["jitter_mrad"] for run in runs]))
         entry["seed_rms_mrad"] = each
@@ -75,7 +76,7 @@ def as_tables(report: dict[str, Any]) -> Group:
         "RMS error of the true angle, in mrad",
         f"Simulated: {report['episodes']} {report['split']} episodes a suite. "
         "Geometric means, with 95 % intervals over training seeds.",
-        *("seeds", "RMS", "× below mpca", "jitter"),
+        *("seeds", "RMS", "× below its\nown filter", "× below\nmpca", "jitter"),
     )
     differences = _table(
         f"Against {report['against']}, seed by seed",
@@ -88,7 +89,8 @@ def as_tables(report: dict[str, Any]) -> Group:
             *which,
             str(len(row["seeds"])),
             _with_interval(row["rms_mrad"], row["rms_interval"], ".3f"),
-            _with_interval(row["ratio"], row["ratio_interval"], ".2f"),
+            _with_interval(row["filter_ratio"], row["filter_ratio_interval"], ".2f"),
+            f"{row['ratio']:.2f}",
             f"{row['jitter_mrad']:.2f}",
         )
         if "pairs" in row:

@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 from scipy import stats
 
+from subtick import Suite, plugins, train_observer
 from subtick.train import sweep_job
 from subtick.train.config import Config
 from subtick.train.sweep_job import Job
@@ -74,8 +76,10 @@ def test_a_sweep_survives_a_crash_and_skips_what_is_finished(cli, work):
     assert "{:.3f} ({:.3f}-{:.3f})".format(row["rms_mrad"], *row["rms_interval"]) in table
 
     name = "mpc+outer:Linear@runs/own/seed-1"
-    bench = "bench", "--controllers", name, "--split", "validation", "--seed", 1, "--json"
-    alone = json.loads(cli(*bench, *QUICK[2:])[1])["results"][0]
+    bench = "bench", f"--controllers={name},mpc+ekf", "--split=validation", "--seed=1", "--json"
+    alone, ekf = json.loads(cli(*bench, *QUICK[2:])[1])["results"]
+    assert row["filter_ratio"] == pytest.approx(ekf["rms_mrad"] / row["rms_mrad"])
+    assert table.index("own filter") < table.index("mpca")
     assert row["seed_rms_mrad"][1] == alone["rms_mrad"]
     again = json.loads(cli("sweep", "own.toml", "--seeds", 2, "--split", "test", "--json", *how)[1])
     assert again["results"][0]["rms_mrad"] != row["rms_mrad"]
@@ -152,6 +156,20 @@ def test_runs_are_not_scored_across_an_edit(cli, work, monkeypatch):
     monkeypatch.setattr("subtick.train.sweep.execute", edit_and_fail)
     status, _, message = cli("sweep", "own.toml", "--out", "runs")
     assert (status, "linear.py changed during the sweep" in message) == (2, True)
+
+
+@pytest.mark.filterwarnings("ignore:training did not improve")
+def test_a_run_on_a_python_suite_can_be_repeated_from_its_folder(cli, work, quick_validation):
+    Path("tugs.py").write_text("def tug(time, angle, speed): return -0.3 * angle")
+    suite = Suite("load", "tug", disturbance=importlib.import_module("tugs").tug, delay=(0, 0.01))
+    train_observer("first", suites=["drift", suite], network="outer:Linear", updates=2, arms=4)
+    plugins._HANDED.clear()  # as in a new process
+    status, _, errors = cli("train", "--config", "first/config.toml", "--out", "again")
+    assert status == 0, errors
+    first, again = (Path(run, "resume.safetensors").read_bytes() for run in ("first", "again"))
+    assert first == again
+    assert cli("train", "--resume", "--updates", 3, "--out", "first")[0] == 0
+    assert Job.gather(Config.load(Path("first/config.toml"))).contents() == {}
 
 
 def test_differences_between_configs_are_paired_by_seed():
