@@ -109,7 +109,7 @@ class Run:
         """
         path, config = self.folder / _SCORES, self.config
         ours = config.controller_name(self.folder)
-        asked = asdict(scoring) | {"controllers": ["mpca", config.baseline, ours]}
+        asked: dict[str, Any] = asdict(scoring) | {"controllers": ["mpca", config.baseline, ours]}
         results, release = _read_json(path, RESULTS_VERSION), {"subtick": version("subtick")}
         if not (
             release.items() <= results.items()
