@@ -39,17 +39,19 @@ class Limit(NamedTuple):
 JITTER = Limit(11.5, 3.0)  # mrad, on smooth paths
 HUNTING = Limit(0.2, 0.1)  # times a second that a joint's goal changes sides of a still target
 ROUGH_ACCELERATION = Limit(1.45, 1.0)  # over `direct`'s, on noisy or single actions
-RATTLE = Limit(1.5, 1.0)  # rad/s² there beyond twice `direct`'s, of each joint in each 1.5 s
+RATTLE = Limit(
+    1.5, 0.25
+)  # rad/s² there beyond twice `direct`'s, in an episode's worst joint and 1.5 s
 ODD_ACCELERATION = Limit(1.7, 0.5)  # over `direct`'s, on each odd arm
 RINGING = Limit(2.5, 0.5)  # the same for ideal servos, whose odd arms are odder
 ODD_ERROR = Limit(0.05, 0.05)  # over `direct`'s, on each odd arm
 REVERSALS = Limit(0.1, 0.5)  # of each joint's goal in a second, from 3 s into a hold
 WANDER = Limit(4 * MRAD, 0.2)  # of each joint beyond `direct`'s, in that time
 HOLD_TORQUE = Limit(0.6, 1.0)  # N·m of each joint beyond `direct`'s, in that time
-OVERSHOOT = Limit(10 * MRAD, 0.1)  # of each step
+OVERSHOOT = Limit(10 * MRAD, 0.15)  # of each step
 
-# Jumps and short ramps of one joint: rad, and the s that they take.
-_STEPS = np.array([(0.8, 0.001), (0.21, 0.1), (0.21, 0.1)])
+# A jump, a flick, and a move that stops dead: rad, and the s that they take.
+_STEPS = np.array([(0.8, 0.001), (0.21, 0.1), (0.6, 0.4)])
 
 
 class Judgement(NamedTuple):
@@ -95,7 +97,7 @@ class Objective:
             else:
                 shaking = _shaking(rollout)
                 cost += ROUGH_ACCELERATION.price(rms(shaking) / (rms(usual) + 1e-9))
-                cost += RATTLE.price(shaking - 2 * usual)
+                cost += RATTLE.price((shaking - 2 * usual).max(axis=(0, 2)))
 
         ours, plain = _score(controller, self.odd), self._plain_odd
         cost += self._odd_limit.price(np.sqrt(ours.accel_squares / plain.accel_squares))

@@ -69,7 +69,7 @@ def test_one_arm_is_a_batch_of_one_and_a_mask_resets_only_its_arms(name):
 @pytest.mark.parametrize("rows", [1, 2, 5, 100])
 def test_any_preview_works_and_goals_stay_within_reach(name, rows):
     controller = make_controller(name)
-    for target in (0.0, 3.0, -3.0):
+    for target in (0.0, 3.0, -3.0):  # much further is refused, as degrees
         goal = controller.step(READING, np.full((rows, 5), target))
         assert np.abs(goal).max() <= GOAL_REACH
 

@@ -54,6 +54,7 @@ def test_a_trace_of_dead_time_changes_little():
 
 
 def test_the_series_controller_tracks_its_own_arm_finer_than_a_reading():
+    """A reading is 0.44 mrad off. `alphabeta` predicts one joint at a time, and gets to 0.35."""
     episodes = get_suite("nominal").draw(draws(8), 30)
     controller = Controller(Fitted, AlphaBeta, episodes.nominal[0], episodes.dt)
     summary = Scores.of(run_episodes(controller, episodes, "fast")).summary()
@@ -78,6 +79,7 @@ def test_every_observer_beats_direct_without_chatter(observer, suite):
 @pytest.mark.parametrize("constants", BUILT_IN)
 @pytest.mark.parametrize("blocked_steps", [0, 45])
 def test_recovers_from_a_step_and_from_blocked_joints(observer, constants, blocked_steps):
+    """To within two ticks, and the backlash in which a link may come to rest."""
     episodes = holds(constants)
     episodes.targets[:, 15:] += np.array([0.8, 0.04])[:, None, None]
     controller, sim = make_controller(f"fitted+{observer}", constants), Simulation(episodes)

@@ -8,7 +8,7 @@ from subtick.arm.plant import Plant
 from subtick.arm.units import TICK
 from subtick.baselines.planners.gate import HoldGate
 from subtick.baselines.planners.mpc import Mpc
-from subtick.control.dynamics import ANGLE, SPEED, W
+from subtick.control.dynamics import ANGLE, PROBES, SPEED, W
 from subtick.control.model import MOVED, PROBED, JointModel
 
 ZERO = np.zeros((1, 5))
@@ -62,6 +62,18 @@ def test_slopes_are_those_of_the_linear_joint():
     assert slopes == pytest.approx(model.linear_step()[0, 0], rel=1e-3)
 
 
+def test_slopes_of_the_real_servo_are_differences_of_whole_predictions():
+    model = holding_model("lerobot")
+    start, goal = model.state.copy(), ZERO + 0.05
+    slopes = predict(model, reached := start.copy(), goal)
+    for n, probed in enumerate(PROBED):
+        moved = start.copy()
+        moved[..., probed] += PROBES[probed]
+        model.predict(moved, np.empty_like(slopes))
+        expected = (moved - reached)[..., PROBED[:MOVED]] / PROBES[probed]
+        assert slopes[..., n] == pytest.approx(expected, rel=1e-3, abs=0.01)
+
+
 def test_inv_leads_a_ramp_by_the_closed_form():
     controller, speed = subtick.make_controller("inv", "so101"), 0.4
     for step in range(5):
@@ -71,7 +83,7 @@ def test_inv_leads_a_ramp_by_the_closed_form():
     assert goal[0] * TICK == pytest.approx(target[0, 0] + lead, abs=TICK / 2)
 
 
-def test_mpc_finds_the_least_squares_plan():
+def test_mpc_finds_the_least_squares_plan_of_a_linear_joint_to_the_nearest_tick():
     model = holding_model(band=0, dry=0, dead_time=0)
     smoothness, closeness, steps = 0.01, 0.001, 5
     step, w = model.linear_step()[0, 0], np.linspace(0.04, -0.02, model.steps)
@@ -132,7 +144,7 @@ def test_mpca_is_no_straw_man(scores, suite, most):
 
 
 @pytest.mark.parametrize("suite", ["drift", "load"])
-def test_each_controller_improves_on_the_last(scores, suite):
+def test_each_searching_controller_lies_between_pi_and_mpc_with_the_ekf(scores, suite):
     for searching in ("solve", "mpc", "mpca"):
         names = ["direct", "inv", "pi", searching, "mpc+ekf"]
         errors = [scores[name, suite].rms_mrad for name in names]
@@ -141,5 +153,4 @@ def test_each_controller_improves_on_the_last(scores, suite):
 
 
 def test_holds_do_not_chatter(scores):
-    ideal = (each for (_, suite), each in scores.items() if suite != "lerobot")
-    assert max(each.hold_reversals_per_s for each in ideal) <= 0.3
+    assert max(each.hold_reversals_per_s for each in scores.values()) <= 0.3
