@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from subtick.arm.constants import ConstantsSource, as_records
-from subtick.arm.units import JOINTS, TICK
+from subtick.arm.units import JOINT_NAMES, JOINTS, TICK
 from subtick.arrays import Floats
 from subtick.control.controller import Controller
 from subtick.errors import InputError, look_up, require_within
@@ -79,6 +79,7 @@ class Bridge:
         self.loop.warm_up()
         self._tick_range = self.follower.calibration.tick_range
         self._runner: Runner | None = None
+        self._last_heard: Step | None = None
         self._warned: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:
@@ -104,7 +105,7 @@ class Bridge:
     @property
     def last(self) -> Step | None:
         """The servo loop's latest step."""
-        return self._runner.news().step if self._runner else None
+        return self._runner.news().step if self._runner else self._last_heard
 
     def connect(self, calibrate: bool = False) -> None:
         """Connect, unless the robot is connected already, and start the loop. Never calibrates."""
@@ -148,11 +149,11 @@ class Bridge:
         """
         chunk, follower = _as_chunk(action), self.follower
         positions = _finite_rows(chunk[:, :JOINTS])
-        target, unit = (
-            follower.angles(positions),
-            {"deg": "degrees"}.get(follower.unit, "-100..100"),
-        )
-        check_unit(target, self._tick_range, f"send_action takes the robot's own unit, {unit}")
+        unit = "degrees" if follower.unit == "deg" else "-100..100"
+        hint = f"send_action takes the robot's own unit, {unit}"
+        check_unit(target := follower.angles(positions), self._tick_range, hint)
+        if (most := getattr(self.robot.config, "max_relative_target", None)) is not None:
+            target = follower.angles(positions := self._within(most, positions))
         if self._imitating:  # to the very tick that LeRobot would send
             target = follower.calibration.goal_to_ticks(positions, follower.unit) * TICK
         self._send(target, chunk[:, JOINTS])
@@ -178,6 +179,14 @@ class Bridge:
         if self._runner:
             self._runner.call("stop")
 
+    def _within(self, most: float | Mapping[str, float], positions: Floats) -> Floats:
+        """LeRobot bounds each goal by `most`, but the loop sends many goals for one action."""
+        seen = self._news().observation
+        here = np.array([seen[key] for key in KEYS])
+        each = [most[joint] if isinstance(most, Mapping) else most for joint in JOINT_NAMES]
+        reach = np.outer(np.arange(1, len(positions) + 1), each)
+        return positions.clip(here - reach, here + reach)
+
     def _send(self, target: Floats, grippers: Floats | None) -> None:
         self._news()
         assert self._runner
@@ -193,6 +202,7 @@ class Bridge:
         self.connect()
         assert self._runner
         news = self._runner.news()
+        self._last_heard = news.step
         for text in news.warnings:
             self._warn(text)
         if isinstance(news.error, ConnectionError):
@@ -200,7 +210,7 @@ class Bridge:
         if news.error:
             why = f"{type(news.error).__name__}: {news.error}"
             raise RuntimeError(
-                f"the servo loop has ended, and the arm holds. {why}"
+                f"the servo loop has ended, and the arm holds; disconnect to go on. {why}"
             ) from news.error
         return news
 

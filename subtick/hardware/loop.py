@@ -20,6 +20,7 @@ from subtick.hardware.tracker import Mode, Tracker
 from subtick.logs import LogWriter
 
 GRIPPER = "gripper.pos"
+_NO_GRIPPER = np.full(1, np.nan)  # it keeps its goal
 
 READ_SHARE = 0.9  # of a period, the most that a read may take
 _SLOW_READ = 1.5  # periods; nobody knows when such a reading was taken
@@ -63,7 +64,7 @@ class News(NamedTuple):
         error: what is wrong now, if anything.
     """
 
-    step: Step | None
+    step: Step
     observation: dict[str, Any]
     dt: float
     warnings: tuple[str, ...]
@@ -128,11 +129,11 @@ class ServoLoop:
         self.tracker = self._tracker(self._told(self.controller))
         self.pose, self._observation = self.follower.read_at_rest()  # ticks
         self.tracker.start(self.pose, self.follower.present_goal())
-        self._heard = self._alarms_read = self._stepped = self.clock.perf_counter()
+        self._heard = self._written = self._alarms_read = self._stepped = self.clock.perf_counter()
         self._step_due, self.log_path = self._heard + self.dt, log
-        self.last: Step | None = None
+        self.last = Step(self._heard, self.pose, None, Event.NONE)
         self._alarm, self._slow = Event.NONE, False
-        self._grippers, self._gripper = np.full(1, np.nan), dict[str, float]()
+        self._grippers, self._gripper = _NO_GRIPPER, dict[str, float]()
         self._warnings: tuple[str, ...] = ()
         self._vitals: tuple[Ticks | None, Ticks | None] = None, None
         self._crash: Exception | None = None
@@ -146,7 +147,7 @@ class ServoLoop:
         """Take actions (n, 5) in rad that were sent at `time`, and the gripper's (n,)."""
         first = self.tracker.mode is Mode.WAITING
         self.tracker.send(time, rows)
-        self._grippers = self._grippers if grippers is None else grippers
+        self._grippers = _NO_GRIPPER if grippers is None else grippers
         dt, self._errands = self.dt, []
         if first:
             self._step_due = min(self._step_due, time + _AFTER_ACTION_S)
@@ -156,6 +157,7 @@ class ServoLoop:
 
     def hold(self, time: float) -> None:
         self.tracker.hold(time)
+        self._grippers = _NO_GRIPPER
 
     def tick(self) -> None:
         """A step, or an errand between two. If it raises, the arm stops and the loop ends."""
@@ -214,18 +216,20 @@ class ServoLoop:
                 f"no reading from the arm for {MAX_SILENCE_S:g} s; the servos keep their last goal "
                 "while they have power. Check the cable and the supply"
             )
+        elif not error and self._stepped - self._written > MAX_SILENCE_S:
+            error = ConnectionError(f"the robot has refused every goal for {MAX_SILENCE_S:g} s")
         return News(self.last, self._observation, self.dt, self._warnings, error)
 
     def _plan_errands(self) -> None:
         timeline, due = self.tracker.timeline, self._step_due
         if timeline.expected < due and self._bus_has_time():
-            self._errands.append((due - _GLANCE_S, self._glance))
+            self._errands.append((due - _GLANCE_S, self.glance))
         if self._stepped < timeline.deadline < due:
             self._errands.append((timeline.deadline, self._brake))
         self._errands.sort(key=lambda errand: errand[0])
 
-    def _glance(self) -> None:
-        """The caller is about to call, and the last step's observation is nearly a period old."""
+    def glance(self) -> None:
+        """Read for the caller alone, since the last step's observation is nearly a period old."""
         self._observation = self.follower.read()[1] or self._observation
 
     def _brake(self) -> None:
@@ -270,11 +274,16 @@ class ServoLoop:
     def _write(self, step: Step) -> Step:
         tracker = self.tracker
         if tracker.mode is Mode.WAITING:
+            self._written = step.time
             return step
         gripper = self._grippers[min(tracker.timeline.row(step.time), len(self._grippers) - 1)]
-        if tracker.mode is not Mode.STOPPED and math.isfinite(gripper):
+        if math.isfinite(gripper):
             self._gripper = {GRIPPER: float(gripper)}
+        if tracker.mode is Mode.STOPPED:
+            self._grippers = _NO_GRIPPER
         sent = None if step.goal is None else self.follower.write(step.goal, self._gripper)
+        if sent or step.goal is None:
+            self._written = step.time
         if sent:
             tracker.goal = self.follower.goal(sent)  # LeRobot may have clipped it
         step = Step(step.time, step.reading, tracker.goal if sent else None, step.event)

@@ -5,6 +5,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -49,11 +50,15 @@ class ClockRunner:
 
     def post(self, method: str, *args: Any) -> None:
         self.call(method, *args)
-        loop = self._loop
-        if not self._call_at and loop.clock.perf_counter() > loop.due - loop.dt / 2:
-            loop.tick()
+        if (
+            not self._call_at
+            and self._loop.clock.perf_counter() > self._loop.due - self._loop.dt / 2
+        ):
+            self._loop.step()
 
     def news(self) -> News:
+        if not self._call_at:
+            self._loop.glance()
         return self._loop.news()
 
     def _ring(self, timer: int) -> None:
@@ -92,9 +97,8 @@ class ThreadRunner:
         loop, going_on = self._loop, True
         while going_on:
             left = loop.due - loop.clock.perf_counter()
-            try:
+            with suppress(queue.Empty):
                 going_on = self._requests.get(timeout=min(max(left, 0), 1))()
-            except queue.Empty:
-                if loop.clock.perf_counter() >= loop.due:
-                    self._do(Future(), "tick", ())
-                    self._news = loop.news()
+            if loop.clock.perf_counter() >= loop.due:
+                self._do(Future(), "tick", ())
+                self._news = loop.news()

@@ -11,6 +11,7 @@ from subtick.jit import inline, kernel
 
 _REMEMBERED = 16  # actions
 _SPAN_S = 1 / 30  # of a difference between actions, and the most by which one counts as late
+_GUESS_S = 0.055  # for which the target goes on beyond the last action, at the most
 _GRACE_S = 0.004  # beyond the longest recent wait, after which an action is overdue
 _POINT_TO_POINT_S = 0.25  # calls further apart are single moves, and no loop
 
@@ -76,6 +77,8 @@ class Timeline:
         if now >= self.deadline:
             last = _between(self._rows, 0 * self._speed, self.period, self._patience, 0.0, count)
             return last, 1
+        if age > (end := (len(self._rows) - 1) * self.period + _GUESS_S):
+            return _between(self._rows, self._speed, self.period, end, 0.0, count), 1
         ahead = (len(self._rows) - 1) * self.period - max(age, self.period - self._dt)
         known = min(max(1 + round(ahead / self._dt), 1), count)
         return _between(self._rows, self._speed, self.period, age, self._dt, count), known

@@ -21,6 +21,7 @@ from subtick.hardware.timeline import Timeline
 
 MAX_BLIND_S = 0.1  # for which a controller may act on its predictions
 _RESTART_S = 3.0  # after a longer pause, the next action is approached slowly
+_FALLEN = 100  # ticks from its goal, after a silence
 _STANDING = 0.1  # rad/s
 
 
@@ -76,7 +77,8 @@ class Tracker:
         self._scale.start(self.sight.angle, self.goal * TICK)
         self.envelope = Envelope(self._limits, self.sight.angle)
         self.targets.start(self.sight.angle)
-        self.mode, self._cause, self._missed = Mode.WAITING, Event.NONE, 0
+        self.mode, self._cause = Mode.WAITING, Event.NONE
+        self._missed = self._unread = 0  # periods without a goal, and without a reading
 
     def use(self, controller: Controller) -> None:
         """Hand the arm to another controller with the same constants and rate."""
@@ -94,7 +96,7 @@ class Tracker:
     def hold(self, time: float) -> None:
         """Let the target rest where it is, until the next action."""
         if self.mode is Mode.FOLLOWING:
-            self.timeline.rest(time, self.targets.now)
+            self.timeline.rest(min(time, self.timeline.deadline), self.targets.now)
             self._cause = Event.HOLD
         elif self.mode is Mode.STARTING:
             self.stop(0.0)
@@ -125,7 +127,7 @@ class Tracker:
         if self.mode is Mode.WAITING:
             return None, Event.NONE
         if self.mode is Mode.STOPPED:
-            return self.resting_goal(), self._cause
+            return self.resting_goal() if reading is not None else None, self._cause
         self._missed += periods - 1
         if reading is None and (self.mode is Mode.STARTING or self.sight.age > MAX_BLIND_S):
             self._missed += 1
@@ -150,11 +152,16 @@ class Tracker:
         return goal, next((event for so, event in happened if so), Event.NONE)
 
     def _see(self, reading: Ticks | None, periods: int) -> None:
-        sight = self.sight
-        if reading is not None and abs(reading[-1] - self.goal[-1]) > TICKS_PER_TURN - GOAL_REACH:
+        sight, off = self.sight, 0 * self.goal if reading is None else np.abs(reading - self.goal)
+        if reading is not None and off[-1] > TICKS_PER_TURN - GOAL_REACH:
+            waiting = self.mode is Mode.WAITING
             self.start(reading)  # the roll's count wrapped, so its goal is now a turn away
-            self.mode, self._resting = Mode.STOPPED, self.goal * TICK
+            self.mode, self._resting = self.mode if waiting else Mode.STOPPED, self.goal * TICK
             return
+        if reading is not None and self._unread * self.dt > HORIZON_S and off.max() > _FALLEN:
+            self.start(reading)  # it was without power, and must not fly back by itself
+            return
+        self._unread = (self._unread + periods) * (reading is None)
         if sight.take(reading, periods, self.targets.moving) and self.mode is Mode.FOLLOWING:
             self.mode = Mode.STARTING
         for left in reversed(range(min(periods, self._rows))):

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -96,6 +97,64 @@ def test_on_the_wall_clock_the_loop_runs_while_the_caller_sleeps():
     assert len(robot.writes) > 5
 
 
+def test_a_caller_that_never_sleeps_does_not_starve_the_loop():
+    robot, deadline = Puppet(), time.perf_counter() + 10
+    with Bridge(robot, subtick.make_controller("direct", rate_hz=60)) as bridge:
+        while len(robot.writes) < 20:
+            bridge.send_action([5, 0, 0, 0, 0, 30])
+            assert time.perf_counter() < deadline
+
+
+def test_a_robot_that_refuses_its_goals_is_reported():
+    robot = Puppet(Clock())
+    robot.send_action = mock.Mock(side_effect=RuntimeError)
+    with Bridge(robot, subtick.make_controller("direct")) as bridge:
+        bridge.send_action([5, 0, 0, 0, 0, 30])
+        robot.clock.sleep(2.5)
+        with pytest.raises(ConnectionError, match="refused every goal"):
+            bridge.get_observation()
+
+
+def test_hold_and_disconnect_leave_the_gripper_at_its_last_goal():
+    robot = Puppet(Clock())
+    with Bridge(robot, subtick.make_controller("direct"), action_rate_hz=30) as bridge:
+        bridge.send_action([[0, 0, 0, 0, 0, gripper] for gripper in (90, 50, 5)])
+        robot.clock.sleep(0.3)
+        bridge.hold()
+        robot.clock.sleep(0.3)
+        assert robot.pose["gripper.pos"] == 5
+        bridge.send_action([0, 0, 0, 0, 0, 80])
+    assert (robot.pose["gripper.pos"], bridge.last.event) == (80, "hold")
+
+
+def test_lerobots_bound_on_an_action_holds():
+    robot = Puppet(Clock())
+    robot.config.max_relative_target = 5.0
+    with Bridge(robot, subtick.make_controller("direct")) as bridge:
+        bridge.send_action([80, 0, 0, 0, 0, 30])
+        robot.clock.sleep(3)
+        assert robot.pose["shoulder_pan.pos"] == pytest.approx(5, abs=0.1)
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_an_arm_that_fell_in_a_power_cut_does_not_fly_back(stopped):
+    robot = Puppet(Clock())
+    with Bridge(robot, subtick.make_controller("pi")) as bridge:
+        bridge.send_action([0, 0, 0, 0, 0, 30])
+        robot.clock.sleep(0.5)
+        if stopped:
+            bridge.stop()
+        with mock.patch.object(robot, "get_observation", side_effect=ConnectionError):
+            robot.clock.sleep(0.5)
+            robot.pose["shoulder_pan.pos"] = 60
+            robot.clock.sleep(0.5)
+        robot.clock.sleep(2)
+        assert robot.pose["shoulder_pan.pos"] == 60
+        bridge.send_action([0, 0, 0, 0, 0, 30])
+        robot.clock.sleep(0.3)
+        assert 45 < robot.pose["shoulder_pan.pos"] < 59
+
+
 def test_a_slow_bus_slows_the_loop():
     robot = SimulatedFollower(faults=["slow"])
     with Bridge(robot, subtick.make_controller("mpca", rate_hz=60)) as bridge:
@@ -134,14 +193,15 @@ def test_one_action_and_a_sleep_arrives(Rig):
 
 
 @given(st.floats(5, 200), st.floats(-3, 3), st.floats(0, 1))
-def test_the_timeline_continues_a_steady_ramp_exactly(rate_hz, speed, share):
+def test_the_timeline_continues_a_steady_ramp_exactly_and_not_for_long(rate_hz, speed, share):
     timeline = Timeline(1 / 60)
     for moment in 100 + np.arange(40) / rate_hz:
         timeline.add(moment, np.full((1, 5), speed * (moment - 100)))
-    now = moment + share / rate_hz
+    now = moment + share * min(1 / rate_hz, 0.05)
     rows, known = timeline.sample(now, 4)
     assert known == 1
     assert np.allclose(rows.T, speed * (now - 100 + np.arange(4) / 60), atol=1e-5)
+    assert abs(timeline.sample(moment + 1 / rate_hz, 1)[0] - speed * (moment - 100)).max() < 0.17
     assert np.allclose(timeline.sample(moment + 1, 4)[0], speed * (moment - 100))
 
 
