@@ -22,7 +22,8 @@ from subtick.jit import inline, kernel
 LEAD_S = 0.2  # of the path ahead
 _MOST_FRICTION = 0.15  # rad of push; the model's friction can grow without bound under load
 _FIRM = 0.2  # N·m beyond the plain push that any joint may give, also to feel when it is free
-_STILL = 3 * TICK  # rad; a joint that moves less stands, and one so near its target is on it
+_STILL = 3 * TICK  # rad; a joint that moves less stands
+_NEAR = 5 * TICK  # rad from its target, where friction may well leave a laden joint
 _PATIENCE_S = 0.7  # for which it may stand off its target; half of that under the utmost push
 _QUICK_S = 0.08  # in which the room of a blocked joint shrinks, or that of a freed one doubles
 _FEWEST_SWINGS_HZ = 3.0  # a joint that turns round less often does not oscillate
@@ -179,7 +180,7 @@ def _feel(
     Short of the `utmost` push, friction may hold it for as long as its target moves away.
     """
     way, moved = np.sign(target - angle), angle - limit.stood_at
-    off = abs(target - angle) > _STILL
+    off = abs(target - angle) > _NEAR
     if limit.blocked:
         # What gives way is a load or a spring, and is borne; a wall does not.
         limit.given = max(limit.given, -limit.way * moved - TICK)
