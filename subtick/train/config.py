@@ -122,8 +122,9 @@ class Config(BaseModel):
     advice_weight: float = Field(default=1.0, ge=0)
     tracking_weight: float = Field(default=0.2, ge=0)
     jitter_weight: float = Field(default=0.002, ge=0)
-    accel_weight: float = Field(default=0.2, ge=0)  # this and the next three: of end_to_end alone
-    rough_accel_weight: float = Field(default=25.0, ge=0)  # on a forecast or a noisy path
+    accel_weight: float = Field(default=0.2, ge=0)  # this and the next four: of end_to_end alone
+    rough_accel_weight: float = Field(default=3.0, ge=0)  # on a forecast or a noisy path
+    forecast_jitter_weight: float = Field(default=2.0, ge=0)  # where the path has to be forecast
     overshoot_weight: float = Field(default=1.0, ge=0)
     hold_weight: float = Field(default=5.0, ge=0)
     loss: str | None = None  # module:function, a term of your own

@@ -33,6 +33,7 @@ from subtick.train.surrogate import as_tensor
 _GOAL_NOISE = 0.0008  # rad, on every other arm, so that the model sees what other goals would do
 _STEEPEST = 5.0  # times the slope of a large error's loss in one step of 1/30 s
 _FLOOR = 8.0  # mrad², below which a joint's loss is about quadratic
+_SHORT_PREVIEW_S = 0.07
 _OVERSHOOT_FREE = 6.0  # mrad
 _RATED_PUSH = 0.4  # kg: the weight of 250 g, and the friction that it adds
 
@@ -210,9 +211,12 @@ def _terms(
     dt, target, ends = episodes.dt, path.target[steps], path.target[1:][steps]
     free, rough = 1 - as_tensor(seen["pressed"], 1), as_tensor(seen["rough"], 1)
     offset = as_tensor(seen["goal"] - target) + goal
-    jitter = offset.diff(dim=0).square().mean(dim=0) / (30 * dt)
-
-    span = max(round(1 / (30 * dt)), 1)  # as the score's acceleration is taken
+    span = max(round(1 / (30 * dt)), 1)  # steps in 1/30 s, over which the score takes acceleration
+    jitter = config.jitter_weight * offset.diff(dim=0).square().mean(dim=0) / (30 * dt)
+    if episodes.rows * dt < _SHORT_PREVIEW_S:
+        # This has an exact gradient. That of acceleration is too noisy to bear as much weight.
+        lurch = (offset[span:] - offset[:-span]) / (30 * span * dt)
+        jitter = jitter + config.forecast_jitter_weight * lurch.square().mean(dim=0)
 
     def accel(angle: Tensor) -> Tensor:
         return (angle[2 * span :] - 2 * angle[span:-span] + angle[: -2 * span]) / (span * dt) ** 2
@@ -226,7 +230,7 @@ def _terms(
     sag, per_kg = as_tensor(seen["sag"]).unbind(1)
     push = ((offset - sag).abs() - _RATED_PUSH * per_kg.abs() - 30).relu()
     squares = torch.lerp(push, error, free).square().mean(dim=0)
-    squares = squares + config.jitter_weight * jitter + shake
+    squares = squares + jitter + shake
 
     above = error - as_tensor(path.highest[1:][steps] - ends)
     below = as_tensor(path.lowest[1:][steps] - ends) - error
