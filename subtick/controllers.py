@@ -11,7 +11,7 @@ from subtick.arm.constants import DEFAULT, ConstantsSource, as_records
 from subtick.arm.timing import period
 from subtick.arrays import Records
 from subtick.baselines import OBSERVERS, PLANNERS
-from subtick.baselines.tuning import REPLAY, SHIPPED, Tuned, is_ideal, nearest, shipped_settings
+from subtick.baselines.tuning import REPLAY, Tuned, is_ideal, nearest, shipped_settings
 from subtick.control.controller import Controller
 from subtick.control.model import JointModel
 from subtick.control.observer import Observer
@@ -155,11 +155,6 @@ class Recipe:
     def _make_observer(self, model: JointModel) -> Observer:
         assert isinstance(self.observer, type)
         return self.observer(model, self.settings(model.constants, model.dt)[1])
-
-
-def is_tuned(planner: str, network: str) -> bool:
-    """Whether settings ship for this planner with this shipped network."""
-    return network in SHIPPED_NETWORKS and any(SHIPPED.glob(f"{planner}+{network}_*.toml"))
 
 
 def _tuned_as(part: Any, registry: dict[str, Any]) -> str:

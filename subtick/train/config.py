@@ -99,9 +99,7 @@ class Config(BaseModel):
     rate_span: bool = False  # whether to serve all rates from the lowest of those to the highest
     breadth: float = Field(default=0.4, ge=0, le=1)  # share of arms unlike the suites' in form
     real_share: float = Field(default=0.55, ge=0, le=1)  # of batches with the real servo
-    hard_share: float = Field(
-        default=0.3, ge=0, le=1
-    )  # of those arms that are odd, held or pressed
+    hard_share: float = Field(default=0.3, ge=0, le=1)  # of those: odd, held or pressed
     rough_share: float = Field(default=0.16, ge=0, le=1)  # of batches with hands or chunks
     logs: list[LogSource] = []  # real readings to forecast as well
     log_share: float = Field(default=0.08, ge=0, le=1)  # of the updates, if there are logs
@@ -136,7 +134,9 @@ class Config(BaseModel):
     def _follow_recipe(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("version") in (1, 2):  # they had no hard cases, and `breadth` set the actions
             breadth = values.get("breadth", 0.4)
-            rough = {"rough_share": round(0.4 * breadth, 9)} if isinstance(breadth, float) else {}
+            rough = (
+                {"rough_share": round(0.4 * breadth, 9)} if isinstance(breadth, int | float) else {}
+            )
             values = {"hard_share": 0.0} | rough | values | {"version": FORMAT_VERSION}
         recipes = {"ppo": PPO_RECIPE, "end_to_end": END_TO_END_RECIPE}
         return recipes.get(str(values.get("algo")), {}) | values
@@ -177,13 +177,10 @@ class Config(BaseModel):
 
     def controller_name(self, out: Path) -> str:
         """What to call the controller that is trained into the folder `out`."""
-        return f"{'neural' if self.role == 'planner' else 'mpc'}+{self.observer_name(out)}"
-
-    def observer_name(self, out: Path) -> str:
-        """What to call the trained observer in a controller's name."""
+        planner = "neural" if self.role == "planner" else "mpc"
         if is_class_name(self.network):
-            return f"{self.network}@{out}"
-        return f"./{out}" if str(out).isidentifier() else str(out)  # a bare name may be a built-in
+            return f"{planner}+{self.network}@{out}"
+        return f"{planner}+{'./' * str(out).isidentifier()}{out}"  # a bare name may be a built-in
 
     @classmethod
     def load(cls, path: Path | None = None, **flags: Any) -> "Config":

@@ -14,7 +14,7 @@ from torch import nn
 
 from subtick.arm.constants import DEFAULT, as_records
 from subtick.baselines.tuning import shipped_settings
-from subtick.controllers import is_tuned
+from subtick.controllers import Recipe
 from subtick.envs.suites import get_suite
 from subtick.errors import InputError, NotFiniteError
 from subtick.learned.checkpoint import Checkpoint, fit_weights, stored_design
@@ -59,18 +59,15 @@ def design_for(config: Config) -> Design:
     first = get_suite(config.suites[0] if config.suites else DEFAULT)
     constants = as_records(first.nominal(config.constants))
     # A network forecasts better than its filter, so it bears the plan of a shipped network.
-    like = "hybrid" if config.filter == "ekf" else "gru"
-    like = like if config.algo != "ppo" and is_tuned("mpc", like) else config.filter
+    like = config.filter if config.algo == "ppo" else "hybrid" if config.filter == "ekf" else "gru"
+    recipe, rate_hz = Recipe.of(f"mpc+{like}"), config.rates_hz[0]
     servos = {"": constants} | (
         {"ideal_": as_records("so101")} if constants["d_gain"].any() else {}
     )
     for kind, nominal in servos.items():
-        planner, _ = shipped_settings("mpc", like, nominal, config.rates_hz[0])
-        _, inner = shipped_settings("mpc", config.filter, nominal, config.rates_hz[0])
-        own[f"{kind}planner_settings"] = (
-            planner | config.planner_settings if config.role == "observer" else {}
-        )
-        own[f"{kind}filter_settings"] = inner
+        planner = recipe.settings(nominal, 1 / rate_hz)[0] | config.planner_settings
+        own[f"{kind}planner_settings"] = planner if config.role == "observer" else {}
+        own[f"{kind}filter_settings"] = shipped_settings("mpc", config.filter, nominal, rate_hz)[1]
     names = signature(config.network, config.role, config.features)
     return Design.model_validate(own | names | {"role": config.role})
 
