@@ -13,6 +13,7 @@ from subtick.jit import kernel
 SEAM_MARGIN = 64  # ticks; a servo that overshoots the end of its count turns the long way back
 
 _APPROACH_SPEED = 0.5  # rad/s, and as much again each second, until the target is first reached
+_BRISK = 0.25  # rad/s
 _BEYOND_RANGE = 0.9  # rad; a leader arm's calibration differs by less, and a wrong unit by more
 _FLIP = 0.6  # rad the short way round; a roll that changes sides by more is meant to turn
 
@@ -89,7 +90,7 @@ class TargetLimiter:
     Attributes:
         now: (5,) rad, the present target.
         arrived: whether that is the one that was asked for.
-        moving: whether it has just moved by more than a tick.
+        moving: whether it moves too briskly for a joint that follows it to stick.
     """
 
     def __init__(self, limits: Limits, tick_range: Ticks) -> None:
@@ -127,7 +128,7 @@ def _slow_down(
         distance, reach = 0.0, speed * (dt if k else elapsed)
         for j in range(JOINTS):
             distance = max(distance, abs(rows[k, j] - last[j]))
-        moving |= k == 0 and distance > TICK
+        moving |= k == 0 and distance > _BRISK * elapsed
         if distance > reach:
             arrived &= k > 0
             for j in range(JOINTS):
