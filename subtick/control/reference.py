@@ -31,7 +31,7 @@ _ROUGH_NOISE, _SHORT_S = 0.003, 0.07  # rad of noise, and s of preview, that mak
 _LEAST_NOISE = 1e-4  # rad; less is the curvature of a smooth path
 _STANDING = 3.4  # standard deviations of the noise, within which a target stands
 _TREMOR = 2 * TICK  # rad, that adds to this where actions come one at a time
-_BRAKING = 15.0  # rad/s²
+_BRAKING, _LANDING = 15.0, 4.0  # rad/s²; the second is for the end of a chunk that runs out
 
 
 class ReferenceSettings(NamedTuple):
@@ -253,11 +253,12 @@ def _brake(track: Track, actions: Floats, at: _Rows, s: ReferenceSettings, path:
         low, high = min(low, actions[row]), max(high, actions[row])
     for row in range(EARLIER_TARGETS + track.committed, len(path)):
         before = path[row - 1]
-        path[row] = min(path[row], before + _stride(high + track.width - before, at.dt))
-        path[row] = max(path[row], before - _stride(before - low + track.width, at.dt))
+        path[row] = min(path[row], before + _stride(high + track.width - before, at))
+        path[row] = max(path[row], before - _stride(before - low + track.width, at))
 
 
 @inline
-def _stride(room: float, dt: float) -> float:
+def _stride(room: float, at: _Rows) -> float:
     """The longest step after which a path can still stop within `room`."""
-    return min(room, dt * math.sqrt(2 * _BRAKING * max(room, 0.0)))
+    braking = _LANDING if at.running_out else _BRAKING
+    return min(room, at.dt * math.sqrt(2 * braking * max(room, 0.0)))
