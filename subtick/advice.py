@@ -22,7 +22,7 @@ from subtick.logs import Segment
 from subtick.rms import rms
 from subtick.sysid.stretches import LONGEST_S, Stretch, thin
 
-CONTROLLERS = ("learned", "mpca")  # in order of preference; the first is the plug-in's default
+CONTROLLERS = ("learned", "mpca")  # in order of preference
 PAYLOADS = (0.0, 0.2)  # kg
 _PLAYED_S = 60.0
 _CLEARLY = 0.5  # share of a preferred choice's excess that another must stay under
@@ -55,7 +55,7 @@ class Choice:
         flags = {"type": "subtick", "follow": self.driver.follow}
         if self.setup.constants != DEFAULT:
             flags["constants"] = str(self.setup.constants)
-        if self.driver.controller != CONTROLLERS[0]:
+        if self.driver.follow == "target" or self.setup.servos != "stock":  # else it needs none
             flags["controller"] = str(self.driver.controller)
         if self.setup.servos != Setup.servos:
             flags["servos"] = self.setup.servos

@@ -32,8 +32,8 @@ def test_a_fit_ends_with_the_tips_errors_and_the_flags(cli, tmp_path, monkeypatc
     assert max(target[:2]) < 0.7 * plain[0] < plain[1]
     assert demonstration[2] < 1
     assert demonstration[3] < 0.4 * plain[3]
-    flags = "--robot.type=subtick --robot.follow=target '--robot.constants=my arm.toml'\n"
-    assert flags in output
+    flags = "--robot.type=subtick --robot.follow=target '--robot.constants=my arm.toml'"
+    assert f"{flags} --robot.controller=learned\n" in output
 
 
 @pytest.mark.parametrize(
