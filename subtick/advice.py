@@ -10,8 +10,9 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
-from subtick.arm.constants import DEFAULT
+from subtick.arm.constants import DEFAULT, FIRMWARE, load_constants
 from subtick.arm.links import JOINT_RANGE
+from subtick.arm.parameters import USUAL_P
 from subtick.arrays import Floats
 from subtick.desk import Check, Driver, Rig, Setup, run_desk
 from subtick.desk.report import describe
@@ -55,10 +56,8 @@ class Choice:
         flags = {"type": "subtick", "follow": self.driver.follow}
         if self.setup.constants != DEFAULT:
             flags["constants"] = str(self.setup.constants)
-        if self.driver.follow == "target" or self.setup.servos != "stock":  # else it needs none
+        if self.driver.follow == "target":  # a demonstration needs none
             flags["controller"] = str(self.driver.controller)
-        if self.setup.servos != Setup.servos:
-            flags["servos"] = self.setup.servos
         return shlex.join(f"--robot.{name}={value}" for name, value in flags.items())
 
 
@@ -88,9 +87,15 @@ class Advice:
         return "\n\n".join(map(_recommend, self.choices))
 
 
-def advise(file: Path, actions: Sequence[Segment], servos: str = "stock") -> Advice:
-    """For the arm whose constants are in `file`, on the goals of `actions`."""
-    setup = Setup(str(file), str(file), servos=servos)
+def advise(file: Path, actions: Sequence[Segment], stiff: bool = False) -> Advice:
+    """For the arm whose constants are in `file`, on the goals of `actions`.
+
+    Stiff servos are the owner's choice, so an arm that was fitted `stiff` gets LeRobot's registers.
+    """
+    stock = {"p_gain": USUAL_P, "acceleration": FIRMWARE["acceleration"]} if stiff else {}
+    setup = Setup(
+        str(file), tuple(joint.model_copy(update=stock) for joint in load_constants(file))
+    )
     choices, motions = choose(setup), _sample(actions)
     runs = {"plain LeRobot": (PLAIN, setup)}
     runs |= {f"follow={each.driver.follow}": (each.driver, each.setup) for each in choices}

@@ -61,8 +61,7 @@ def fit(
     if advice:
         from subtick.advice import advise
 
-        servos = "stock" if recording.goal_profile else "stiff"
         with Console(stderr=True).status("Trying the fit at the desk"):
-            found = advise(out, recording.actions, servos)
+            found = advise(out, recording.actions, stiff=not recording.goal_profile)
         Console().print("", found.as_table())
         print(found.as_text())

@@ -36,6 +36,14 @@ def test_a_fit_ends_with_the_tips_errors_and_the_flags(cli, tmp_path, monkeypatc
     assert f"{flags} --robot.controller=learned\n" in output
 
 
+def test_an_arm_that_was_fitted_stiff_is_advised_on_lerobots_registers(monkeypatch, record):
+    monkeypatch.setattr(advice, "run_desk", lambda *_, **__: [])
+    log = record(as_records("lerobot"), built_in_path("multisine", 30, 3, 0))
+    stiff, stock = (advice.advise(name, [log], name == "stiff") for name in ("stiff", "lerobot"))
+    for way in ("plain LeRobot", "follow=demonstration"):
+        assert stiff.from_actions[way] == pytest.approx(stock.from_actions[way], rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("shares", "controller", "constants", "said"),
     [
