@@ -72,13 +72,14 @@ class StockServos:
 
     def follow(self, plain: Floats) -> Floats:
         """The goal (5,) in rad for the coming step."""
-        before = self._goal()
+        before = self._goal(plain)
         self._twin.step(plain[None].copy())
-        return (before + self._goal()) / 2
+        return (before + self._goal(plain)) / 2
 
-    def _goal(self) -> Floats:
+    def _goal(self, plain: Floats) -> Floats:
         angle, setpoint = (self._twin.blocks[name][0, :, 0] for name in ("encoder", "setpoint"))
-        return angle + self._share * (setpoint - angle)
+        aim = np.where(self._servos["acceleration"][0] > 0, setpoint, plain)  # with no profile
+        return angle + self._share * (aim - angle)
 
 
 class ReferenceArm:

@@ -276,6 +276,15 @@ def test_a_laden_arm_moves_as_the_reference_arm_would(Rig, reference, rows):
     assert rms(ours - other) < rms(plain - other) / 3
 
 
+@pytest.mark.parametrize("constants", ["lerobot", "stiff"])
+def test_stiff_servos_demonstrate_as_the_arms_own_would(Rig, constants):
+    path, arm = built_in_path("hand", 30, 4, 0), {"constants": constants, "suite": "nominal"}
+    imitating = {"follow": "demonstration", "servos": "stiff"}
+    rigs = Rig("plain", **arm), Rig("direct", told=constants, bridge=imitating, **arm)
+    plain, ours = (rig.play(path, rows=1) for rig in rigs)
+    assert rms(ours - plain) < rms(plain) / 5
+
+
 def test_stiff_servos_come_and_go_without_a_jump(Rig):
     path, errors = built_in_path("hand", 30, 5, 0), []
     for servos in "stock", "stiff":
