@@ -34,7 +34,7 @@ TUNINGS = [
     ("mpc+ekf", "lerobot", 60, 77, 18, PLANNER),
     ("mpc+hybrid", "lerobot", 60, 66, 18, PLANNER),
     ("mpc+ekf", "so101", 30, 280, 18, BOTH),
-    ("mpc+kalman", "so101", 30, 120, 18, BOTH),
+    ("mpc+kalman", "so101", 30, 99, 36, PLANNER),
     ("pi+raw", "so101", 30, 90, 18, BOTH),
     ("mpc+hybrid", "so101", 30, 200, 9, PLANNER),
     ("pi+raw", "stiff", 60, 63, 18, BOTH),

@@ -103,7 +103,7 @@ def test_mpc_finds_the_least_squares_plan_of_a_linear_joint_to_the_nearest_tick(
 
 
 def test_the_gate_parks_a_joint_near_a_standing_target_until_a_move_is_worthwhile():
-    gate = HoldGate(holding_model(), worthwhile_ticks=1.5)
+    gate = HoldGate(holding_model(), worthwhile_ticks=0.5)  # and one for single actions
 
     def sent(goal, error_ticks):
         gate.model.state[..., ANGLE] = error_ticks * TICK

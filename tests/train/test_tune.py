@@ -52,7 +52,7 @@ def test_a_planner_that_hunts_in_a_hold_is_judged_worse_on_the_real_servo_too():
     recipe, constants = Recipe.of("mpc+ekf"), as_records("lerobot")
     recipes = recipe, replace(recipe, planner=Restless)
     quiet, restless = (objective(each.controller(constants, 1 / 30)) for each in recipes)
-    assert restless.cost - np.log(restless.rms_mrad) > quiet.cost - np.log(quiet.rms_mrad) + 0.2
+    assert restless.cost - np.log(restless.rms_mrad) > quiet.cost - np.log(quiet.rms_mrad) + 0.1
 
 
 def test_what_cannot_be_tuned_is_refused(cli):

@@ -16,7 +16,7 @@ from subtick.control.model import JointModel, Known
 from subtick.jit import inline, kernel
 
 _PATIENCE_S = 1.8  # after which no error short of _FAR_OFF is worth a move
-_FAR_OFF = 0.03  # rad
+_FAR_OFF = 0.03  # rad, for a parked joint
 _SETTLING_S = 0.25  # for a joint to come to rest after its goal
 _HARMLESS_NM = 0.2  # of push against friction, that a parked joint may keep
 
@@ -79,7 +79,7 @@ def _ease(gate: Gate, joint: Joint, state: Floats, dt: float) -> None:
     """Let go of the push that leans on friction, and of a share that friction can bear instead."""
     if not gate.eased and gate.held_s > _PATIENCE_S and gate.parked_s > _SETTLING_S:
         push, friction = gate.goal - state[ANGLE], state[FRICTION]
-        spare = np.sign(push) * friction + 0.7 * joint.load_share * abs(push - friction)
+        spare = np.sign(push) * friction + 0.85 * joint.load_share * abs(push - friction)
         gate.surplus = np.sign(push) * max(spare - _HARMLESS_NM / joint.stiffness, 0.0)
         gate.eased = True
     if abs(gate.surplus) > TICK:
@@ -108,10 +108,11 @@ def _gate(
             worthwhile, jitter = worthwhile_ticks * tick + noise[arm, j], tick / 3
             # A joint that swings has met no load, and a still goal is the best cure for it.
             blur = jitter + joint.hysteresis * TICK + swings[arm, j] / 4
+            far_off = _FAR_OFF if gate.parked else 4 * (tick + joint.backlash)
             if (
                 _strays(gate, joint, course, dt) > jitter + noise[arm, j]
                 or abs(error - gate.error) > worthwhile + blur
-                or abs(error) > _FAR_OFF + blur
+                or abs(error) > far_off + blur
             ):
                 gate.parked, gate.held_s, gate.target = False, 0.0, course[0].target
                 continue

@@ -12,11 +12,13 @@ import numpy as np
 from subtick.arm.servo import beyond
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Mask, Records
-from subtick.control.dynamics import ANGLE, sent_goal
+from subtick.control.dynamics import ANGLE, SPEED, sent_goal
 from subtick.control.model import JointModel, Known
 from subtick.jit import kernel
 
 _MEMORY_S = 0.5  # of swings
+_RELIEF_S = 0.06  # in which a joint that is stuck off a standing target loses its caution
+_STILL = 0.02  # rad/s
 _FIRST_CAUTION, _CAUTION_LASTS_S = 0.04, 8.0
 
 _STATE = np.dtype(
@@ -25,6 +27,7 @@ _STATE = np.dtype(
         ("way", float),
         ("travel", float, 3),  # rad, of this swing and of the last two
         ("caution", float),
+        ("relief", float),  # the share of it that is waived
     ]
 )
 
@@ -44,7 +47,8 @@ class RingingGuard:
     Attributes:
         swings: (arms, 5) rad, the sum of recent swings.
         caution: (arms, 5), from the path's roughness to 1. It doubles with each turn that takes
-            `swings` beyond `ringing_turns` times `swing_rad`.
+            `swings` beyond `ringing_turns` times `swing_rad`. It is waived for a joint that has
+            stuck off a standing target.
     """
 
     def __init__(self, model: JointModel, settings: Any) -> None:
@@ -80,6 +84,12 @@ def _watch(
                 excess = swings[arm, j] / (s.ringing_turns * s.swing_rad)
                 if excess > 1:
                     state.caution = min(2 * state.caution + _FIRST_CAUTION * excess, 1.0)
+                    state.relief = 0.0
             state.trailing, state.way = state.trailing + move, np.sign(move) if move else state.way
             state.travel[0] += abs(move)
-            caution[arm, j] = max(state.caution, rough[arm, j])
+            # In the dead band the cost is flat, and a cautious plan would never cross it.
+            off = abs(error) > 1.5 * joint.resolution + joint.backlash
+            stuck = off and abs(known.state[arm, j, SPEED]) < _STILL
+            state.relief += (1 - state.relief) * stuck * known.dt / _RELIEF_S
+            state.relief *= abs(acting.speed) < _STILL
+            caution[arm, j] = max(state.caution, rough[arm, j]) * (1 - state.relief)
