@@ -44,7 +44,7 @@ RATTLE = Limit(
 )  # rad/s² there beyond twice `direct`'s, in an episode's worst joint and 1.5 s
 ODD_ACCELERATION = Limit(1.7, 0.5)  # over `direct`'s, on each odd arm
 RINGING = Limit(5.0, 0.3)  # the same for ideal servos, whose odd arms are odder
-ODD_ERROR = Limit(0.05, 0.05)  # over `direct`'s, on each odd arm
+ODD_ERROR = Limit(0.05, 0.1)  # over `direct`'s, on each odd arm
 REVERSALS = Limit(0.1, 0.5)  # of each joint's goal in a second, from 3 s into a hold
 WANDER = Limit(4 * MRAD, 0.2)  # of each joint beyond `direct`'s, in that time
 HOLD_TORQUE = Limit(0.6, 1.0)  # N·m of each joint beyond `direct`'s, in that time

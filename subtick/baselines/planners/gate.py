@@ -15,8 +15,7 @@ from subtick.control.dynamics import ANGLE, FRICTION
 from subtick.control.model import JointModel, Known
 from subtick.jit import inline, kernel
 
-_PATIENCE_S = 1.8  # after which no error short of _FAR_OFF is worth a move
-_FAR_OFF = 0.03  # rad, for a parked joint
+_PATIENCE_S, _TOLERANCE = 1.8, 0.03  # by then, it takes so many rad of error to be worth a move
 _SETTLING_S = 0.25  # for a joint to come to rest after its goal
 _HARMLESS_NM = 0.2  # of push against friction, that a parked joint may keep
 
@@ -32,6 +31,7 @@ _GATE = np.dtype(
         ("target", float),  # rad, where the hold began
         ("goal", float),  # rad, that a parked joint is sent
         ("surplus", float),  # rad of that goal, still to be let go
+        ("spring_back", float),  # rad, the most that letting it go may move the joint
         ("error", float),  # rad, at which the joint has rested for the last second or so
         ("held_s", float),
         ("parked_s", float),  # since the goal last moved
@@ -81,7 +81,7 @@ def _ease(gate: Gate, joint: Joint, state: Floats, dt: float) -> None:
         push, friction = gate.goal - state[ANGLE], state[FRICTION]
         spare = np.sign(push) * friction + 0.85 * joint.load_share * abs(push - friction)
         gate.surplus = np.sign(push) * max(spare - _HARMLESS_NM / joint.stiffness, 0.0)
-        gate.eased = True
+        gate.eased, gate.spring_back = True, abs(gate.surplus) / 4
     if abs(gate.surplus) > TICK:
         move = gate.surplus * 3 * dt / _SETTLING_S
         gate.goal, gate.surplus, gate.parked_s = gate.goal - move, gate.surplus - move, 0.0
@@ -108,7 +108,7 @@ def _gate(
             worthwhile, jitter = worthwhile_ticks * tick + noise[arm, j], tick / 3
             # A joint that swings has met no load, and a still goal is the best cure for it.
             blur = jitter + joint.hysteresis * TICK + swings[arm, j] / 4
-            far_off = _FAR_OFF if gate.parked else 4 * (tick + joint.backlash)
+            far_off = 3 * tick + 5 * joint.backlash + gate.spring_back * gate.parked
             if (
                 _strays(gate, joint, course, dt) > jitter + noise[arm, j]
                 or abs(error - gate.error) > worthwhile + blur
@@ -116,14 +116,14 @@ def _gate(
             ):
                 gate.parked, gate.held_s, gate.target = False, 0.0, course[0].target
                 continue
-            tolerance = worthwhile + _FAR_OFF * (gate.held_s / _PATIENCE_S) ** 8
+            tolerance = worthwhile + _TOLERANCE * (gate.held_s / _PATIENCE_S) ** 8
             gate.parked &= abs(error) < tolerance
             if not gate.parked and abs(error) < 0.6 * tolerance:
                 # The planner's goal may still push, and the model's is off by what w does not know.
                 neutral = inverse(joint, course, state, w[arm, j], 0, dt) + error
                 neutral += joint.band * side(course[0].effort - w[arm, j, 0])
                 gate.parked, gate.goal = True, (neutral + goal[arm, j]) / 2
-                gate.eased, gate.surplus = False, 0.0
+                gate.eased, gate.surplus, gate.spring_back = False, 0.0, 0.0
             if gate.parked:
                 _ease(gate, joint, state, dt)
                 goal[arm, j] = gate.goal
