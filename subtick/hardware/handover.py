@@ -6,12 +6,14 @@ goal never does.
 
 import numpy as np
 
+from subtick.arm.servo import clip
 from subtick.arm.units import JOINTS
 from subtick.arrays import Floats, Mask, Records
 from subtick.jit import kernel
 
 _JUMP = 0.07, 0.2  # rad off its course within a span: of a lone action, and of a chunk
 _SPAN_S = 1 / 30
+_FIRST_SLEW, _NO_SLEW = 0.012, 9.0  # rad a step
 _EASE_S = 0.15  # for which the goal then stays plain, and over which it is handed back
 
 _COURSE = np.dtype(
@@ -19,8 +21,8 @@ _COURSE = np.dtype(
         ("next", float),  # rad, where the target was heading
         ("off", float),  # rad by which it has lately left that course
         ("ease", float),  # the controller's share, where it is above 0
-        ("departure", float),  # rad, of the last goal from the plain one
-        ("bump", float),  # rad, which fades; NaN to take it anew
+        ("departure", float),  # rad, of the last goal from the target
+        ("slew", float),  # rad by which that may change in a step
     ]
 )
 
@@ -28,15 +30,15 @@ _COURSE = np.dtype(
 class Handover:
     def __init__(self, angle: Floats) -> None:
         self._courses = np.zeros(JOINTS, _COURSE)
-        self._courses["next"] = angle
+        self._courses["next"], self._courses["slew"] = angle, _NO_SLEW
 
     def drop(self, joints: Mask) -> None:
         """Treat the targets of these `joints` (5,) as if they had jumped."""
         self._courses["ease"][joints] = -1.0
 
     def ease_in(self) -> None:
-        """After missed steps: let the next goal depart from the plain one as the last did."""
-        self._courses["bump"] = np.nan
+        """After missed steps, a controller finds the arm off its track and would jerk it back."""
+        self._courses["slew"] = _FIRST_SLEW
 
     def blend(
         self, plain: Floats, wanted: Floats, path: Floats, chunk: bool, followed: bool, dt: float
@@ -64,8 +66,8 @@ def _blend(
         course.off = course.off * np.exp(-dt / _SPAN_S) + path[0, j] - course.next
         course.next, ease = path[1, j], course.ease + (dt if followed else -dt) / _EASE_S
         course.ease = min(max(ease, -1.0), 1.0) if abs(course.off) < jump else -1.0
-        departure, faded = wanted[j] - plain[j], course.bump * np.exp(-dt / _EASE_S)
-        course.bump = course.departure - departure if np.isnan(faded) else faded
-        course.departure = max(course.ease, 0.0) * (departure + course.bump)
-        goal[j] = plain[j] + course.departure
+        departure = plain[j] + max(course.ease, 0.0) * (wanted[j] - plain[j]) - path[0, j]
+        course.departure += clip(departure - course.departure, course.slew)
+        course.slew = min(course.slew * np.exp(dt / _EASE_S), _NO_SLEW)
+        goal[j] = path[0, j] + course.departure
     return goal
