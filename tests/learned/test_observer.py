@@ -74,7 +74,7 @@ def test_the_network_runs_on_one_thread_and_the_user_keeps_theirs():
     assert (during, after) == ([1], 3)
 
 
-def test_a_network_gone_wrong_falls_back_to_the_filter():
+def test_a_network_gone_wrong_has_under_twice_its_filters_error():
     silent = Constant(lambda features: torch.zeros(len(features), 5, len(OUTPUTS)))
     raving = Constant(lambda features: 3 * features[..., :1].sign().repeat(1, 1, len(OUTPUTS)))
     assert score(raving) < 2 * score(silent)
