@@ -77,6 +77,15 @@ def add_hard_cases(episodes: Episodes, draws: Draws, share: float, told_stiff: b
     vary.keep_integrable(episodes)
 
 
+def stall(episodes: Episodes, draws: Draws, per_s: float) -> None:
+    """Stop the target dead for half a second at random moments, as when a program hangs."""
+    stops = draws.chance("stall", per_s * episodes.dt, episodes.time.shape[1:])
+    steps = np.arange(stops.shape[1])
+    since = steps - np.maximum.accumulate(np.where(stops, steps, -stops.shape[1]), axis=1)
+    rows = (since * episodes.dt >= 0.5).cumsum(axis=1).clip(1) - 1
+    episodes.targets[:] = np.take_along_axis(episodes.targets, rows[..., None], axis=1)
+
+
 def _stiffen(episodes: Episodes, draws: Draws) -> None:
     for servos in episodes.nominal, episodes.servos:
         servos[["p_gain", "acceleration"]] = as_records("stiff")[["p_gain", "acceleration"]]

@@ -101,6 +101,7 @@ class Config(BaseModel):
     real_share: float = Field(default=0.55, ge=0, le=1)  # of batches with the real servo
     hard_share: float = Field(default=0.3, ge=0, le=1)  # of those: odd, held or pressed
     rough_share: float = Field(default=0.16, ge=0, le=1)  # of batches with hands or chunks
+    stalls_per_s: float = Field(default=0.0, ge=0, le=5)  # at which a hand stops dead for a moment
     logs: list[LogSource] = []  # real readings to forecast as well
     log_share: float = Field(default=0.08, ge=0, le=1)  # of the updates, if there are logs
 
@@ -127,6 +128,7 @@ class Config(BaseModel):
     hold_weight: float = Field(default=5.0, ge=0)
     loss: str | None = None  # module:function, a term of your own
     validate_every: int = Field(default=500, ge=1)  # updates at most; checkpoints come as often
+    keep: Literal["best", "last"] = "best"  # by the validation error, which ignores gentleness
     ppo: PpoSettings | None = None
 
     @model_validator(mode="before")

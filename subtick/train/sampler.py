@@ -13,7 +13,7 @@ from subtick.control.controller import Controller
 from subtick.envs.draws import Draws
 from subtick.envs.episodes import PATH_S, Episodes
 from subtick.envs.suites import Suite, get_suite
-from subtick.envs.training import add_hard_cases, training_episodes
+from subtick.envs.training import add_hard_cases, stall, training_episodes
 from subtick.envs.variations import chunked, teleoperated
 from subtick.errors import InputError
 from subtick.learned.design import Design
@@ -84,6 +84,8 @@ class Sampler:
             if rng.random() < config.rough_share:
                 _roughen(episodes, draws, rng)
             add_hard_cases(episodes, draws, config.hard_share, told_stiff=self._own is None)
+            if config.stalls_per_s and episodes.preview_s is not None:
+                stall(episodes, draws, config.stalls_per_s)
         controller = self._controller(episodes.nominal, dt)
         return self._losses(controller, episodes, config, min(window, episodes.steps), rng)
 

@@ -94,11 +94,12 @@ class Trainer(ABC):
         if not self.folder.latest.exists():
             self._end_stage()
         stage = min(config.validate_every, max(config.updates // 10, _SHORTEST_STAGE))
+        show(progress)
         while progress.update < config.updates:
             for _ in self._stage(min(progress.update + stage, config.updates)):
                 show(progress)
             self._end_stage()
-        show(progress)
+            show(progress)
 
     @abstractmethod
     def _prepare(self) -> None:
@@ -116,7 +117,8 @@ class Trainer(ABC):
         progress, before = self.progress, self.progress.rms_mrad
         scored = self.validation.score(progress.update, self.design, self.network.eval())
         progress.rms_mrad, progress.lead = scored
-        if progress.rms_mrad < progress.best_mrad:
+        last = self.config.keep == "last" and progress.update == self.config.updates
+        if last or progress.rms_mrad < progress.best_mrad:
             progress.best_mrad, progress.best_update = progress.rms_mrad, progress.update
             training = self.record | {"validation": asdict(progress)}
             slopes = self.slopes.state_dict()

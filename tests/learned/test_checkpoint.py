@@ -9,6 +9,7 @@ import torch
 
 from subtick import InputError, make_controller
 from subtick.arm.constants import as_records
+from subtick.files import read_toml
 from subtick.learned.checkpoint import SHIPPED, Checkpoint
 from subtick.learned.tensor_file import read_tensors, write_tensors
 from subtick.train.config import Config
@@ -38,7 +39,7 @@ def test_a_round_trip_keeps_everything(tmp_path):
 
 @pytest.mark.parametrize("name", ["gru", "hybrid", "neural"])
 def test_the_shipped_weights_come_from_their_recipes(name):
-    shipped, recipe = Checkpoint.find(name), Config.load(RECIPES / f"{name}.toml")
+    shipped, recipe = Checkpoint.find(name), Config(**read_toml(RECIPES / f"{name}.toml"))
     assert Config(**shipped.training["config"]) == recipe
     assert shipped.design.rates_hz == recipe.rates_hz
     assert all(map(shipped.design.serves, (20, 30, 50, 60, 100, 120)))

@@ -11,6 +11,7 @@ import torch
 import subtick
 from subtick.envs.draws import Draws
 from subtick.envs.simulation import Simulation
+from subtick.envs.training import add_hard_cases, stall, training_episodes
 from subtick.learned.checkpoint import Checkpoint
 from subtick.learned.planner import OUTPUTS, SIDE_OUTPUTS
 from subtick.train.config import Config
@@ -130,3 +131,28 @@ def test_a_network_of_ones_own_with_its_own_features_outputs_and_loss(tmp_path, 
     controller.step(sim.reading, sim.preview())
     assert controller.extras["log_sigma"].shape == (2, 5)
     assert controller.extras["log_sigma"].all()
+
+
+def test_the_mixture_has_the_hard_cases_on_real_servos_alone():
+    draws = Draws.of("train", 0, np.arange(400))
+    real, ideal = (training_episodes(draws, 1 / 30, None, 0, 6, real) for real in (True, False))
+    before = ideal.servos.copy(), ideal.world.copy()
+    for episodes in real, ideal:
+        add_hard_cases(episodes, draws, 0.4, told_stiff=True)
+    assert np.array_equal(before[0], ideal.servos)
+    assert np.array_equal(before[1], ideal.world)
+    assert (real.nominal["p_gain"] == 32).mean() == pytest.approx(0.4, abs=0.08)
+    assert np.array_equal(real.nominal["p_gain"], real.servos["p_gain"])
+    assert (real.world["payload"] == 0.4).any()
+    assert real.world["press_depth"].any()
+    assert np.abs(np.diff(real.targets, axis=1)).max() > 0.3
+
+
+def test_a_stalled_path_stands_for_a_while_and_goes_on_from_there():
+    draws = Draws.of("train", 0, np.arange(100))
+    episodes = subtick.Suite(path="multisine").draw(draws, 60)
+    fastest = np.abs(np.diff(episodes.targets, axis=1)).max()
+    stall(episodes, draws, 0.8)
+    moves = np.abs(np.diff(episodes.targets, axis=1)).max(axis=2)
+    assert (moves[:, 150:] == 0).mean() == pytest.approx(1 - np.exp(-0.8 * 0.5), abs=0.05)
+    assert moves.max() <= fastest

@@ -142,6 +142,14 @@ def test_fine_tuning_that_does_not_help_says_so_and_keeps_its_last_weights(cli, 
     assert not torch.equal(last, shipped)
 
 
+def test_a_run_may_keep_its_last_weights_though_they_score_worse(tmp_path):
+    how = {"learning_rate": 0.3, "arms": 4, "suites": ["load"], "updates": 5}
+    progress = train(Config.load(start_from="hybrid", keep="last", **how), tmp_path)
+    kept, last = (Checkpoint.find(str(tmp_path / name)) for name in ("", "resume.safetensors"))
+    assert progress.best_update == 5
+    assert torch.equal(kept.network.decode.weight, last.network.decode.weight)
+
+
 def test_a_network_too_large_for_memory_is_refused(tmp_path):
     with pytest.raises(InputError, match="limit"):
         train(Config(network_args={"width": 1_000_000}), tmp_path)
