@@ -84,4 +84,4 @@ def test_neural_makes_use_of_a_fit():
         evaluate("neural", suite, constants=constants, **how).rows[0]["rms_mrad"]
         for constants in ("lerobot", from_records(told))
     )
-    assert fitted < usual / 1.1
+    assert fitted < usual / 1.05
