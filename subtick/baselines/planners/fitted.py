@@ -57,7 +57,7 @@ class Fitted(SearchingPlanner):
 
     def reset(self, fresh: Mask) -> None:
         super().reset(fresh)
-        self._integral[fresh] = 0
+        self._integral[fresh] = self.ringing.caution[fresh] = 0
 
     def plan(self, estimate: Estimate) -> Floats:
         error = (self.model.course["target"][..., 0] - estimate.angle) * ~self.gate.parked

@@ -108,7 +108,7 @@ def _gate(
             worthwhile, jitter = worthwhile_ticks * tick + noise[arm, j], tick / 3
             # A joint that swings has met no load, and a still goal is the best cure for it.
             blur = jitter + joint.hysteresis * TICK + swings[arm, j] / 4
-            far_off = 2 * tick + 5 * joint.backlash + gate.spring_back * gate.parked
+            far_off = 2.5 * tick + 5 * joint.backlash + gate.spring_back * gate.parked
             if (
                 _strays(gate, joint, course, dt) > jitter + noise[arm, j]
                 or abs(error - gate.error) > worthwhile + blur
