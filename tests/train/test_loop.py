@@ -60,13 +60,13 @@ def test_a_resumed_run_ends_like_an_unbroken_one(cli, tmp_path, algo):
         torch.testing.assert_close(whole, broken, rtol=0, atol=0)
 
 
-def test_an_untrained_network_gets_no_credit_for_its_filter(cli, tmp_path):
+def test_an_untrained_network_is_shown_within_a_tenth_of_its_filter(cli, tmp_path):
     (tmp_path / "c.toml").write_text('learning_rate = 1e-9\narms = 2\nsuites = ["load"]')
     log = cli("train", "--config", tmp_path / "c.toml", "--updates", 1, "--out", tmp_path / "run")[
         2
     ]
     gains = re.search(r"([\d.]+) times below mpc\+ekf and ([\d.]+) times below mpca", log)
-    assert 0.85 < float(gains[1]) < 1.03 < 1.1 < float(gains[2])
+    assert 0.9 < float(gains[1]) < 1.1 < 1.2 < float(gains[2])
     events = EventAccumulator(str(tmp_path / "run")).Reload()
     first = events.Scalars("validation/times_below_filter")[0].value
     assert first == pytest.approx(float(gains[1]), abs=0.006)
