@@ -138,7 +138,7 @@ def _reach(joint: LoadedJoint, way: float, payload: float) -> float:
     for mass in (0.0, payload):
         bearing = way * push(joint, mass, 0.0)
         most = max(most, min(way * push(joint, mass, friction), bearing + _MOST_FRICTION))
-    return max(most, _FIRM / joint.stiffness + joint.dead_band)
+    return max(most, 2 * _FIRM / joint.stiffness + joint.dead_band)
 
 
 @inline

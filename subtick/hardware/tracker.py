@@ -217,8 +217,10 @@ class Tracker:
         if fresh:
             controller.reset([True])
         missed = 0 if fresh else self._missed
+        since = np.linspace(before, actions[0], missed + 2)[1:-1] if missed else None
         for left in reversed(range(missed + 1)):
-            rows = actions + left / (missed + 1) * (before - actions[0]) if left else actions
+            rows = actions if since is None else np.vstack([since[missed - left :], actions])
+            rows = rows[: len(actions)]
             rows = self._other_arm.follow(rows) if self._reference is not None else rows
             unseen = not fresh and (left or sight.age)
             controller.step(None if unseen else sight.reading, rows, self.goal)
