@@ -11,7 +11,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from subtick.arrays import Floats
 from subtick.desk.rig import PLAIN, Driver, Rig, Setup
@@ -160,7 +159,7 @@ def _judge(number: int) -> list[Check]:
     return checks
 
 
-def _paired(one: ArrayLike, other: ArrayLike) -> tuple[Floats, Floats]:
+def _paired(one: Any, other: Any) -> tuple[Floats, Floats]:
     """Two runs' tapes may differ in length by a substep."""
     count = min(np.size(one), np.size(other))
     return np.ravel(one)[:count], np.ravel(other)[:count]
