@@ -41,7 +41,7 @@ HEADLINE = {
     "mpca": "model-predictive control with a tuned Kalman filter",
     "mpc+ekf": "the same with a tuned extended Kalman filter",
     "learned": "the same with a network that corrects that filter",
-    "neural": "one network from readings to goals",
+    "neural": "a network that chooses the goals itself",
 }
 PLANNERS = ["inv", "pi", "solve", "fitted", "mpc"]
 OBSERVERS = ["raw", "w_hat", "eso", "kalman", "ekf", "particle", "gru", "hybrid"]

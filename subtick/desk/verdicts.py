@@ -155,7 +155,9 @@ def _judge(number: int) -> list[Check]:
             limit = bound.times * theirs + bound.plus
             worst = ((ours + 1e-9) / (limit + 1e-9)).argmax()
             values = float(ours[worst]), float(theirs[worst]), float(limit[worst])
-            checks.append(Check(*who, *trial[:3], name, bound.unit, *values))
+            checks.append(
+                Check(*who, trial.scenario, trial.case, trial.arm, name, bound.unit, *values)
+            )
     return checks
 
 
