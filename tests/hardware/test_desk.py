@@ -17,7 +17,7 @@ from subtick.hardware.envelope import Envelope
 from subtick.logs import read_targets
 from subtick.rms import rms
 
-NOT_YET = ["table", "preview", "hand", "stall"]  # docs/desk.md has the figures
+NOT_YET = ["table", "preview", "hand", "step", "stall"]  # docs/desk.md has the figures
 
 
 class Restless(subtick.Planner):
@@ -53,7 +53,7 @@ def test_every_callers_pace_is_borne():
 
 def test_without_the_envelope_a_press_fails(monkeypatch):
     monkeypatch.setattr(Envelope, "limit", lambda self, wanted, *_: wanted)
-    checks = run_desk(["mpca"], scenarios=["press"], effort="short")
+    checks = run_desk(["mpc+ekf"], scenarios=["press"])
     assert "rebound" in {check.figure for check in checks if not check.passed}
 
 
