@@ -165,9 +165,9 @@ def test_particles_keep_within_the_tick_and_estimate_finer_than_it():
 
 def test_a_subclass_that_changes_nothing_is_tuned_as_its_parent(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "kin.py").write_text(f"from {Ekf.__module__} import Ekf\nclass Same(Ekf): pass")
-    ours, theirs = map(make_controller, ("mpc+ekf", "mpc+kin:Same"))
+    (tmp_path / "ekf_kin.py").write_text(f"from {Ekf.__module__} import Ekf\nclass Same(Ekf): pass")
+    ours, theirs = map(make_controller, ("mpc+ekf", "mpc+ekf_kin:Same"))
     assert theirs.observer.settings == ours.observer.settings != EkfSettings()
     assert theirs.planner.settings == ours.planner.settings
     with pytest.raises(InputError, match="an Observer, which has no weights"):
-        make_controller("mpc+kin:Same@hybrid")
+        make_controller("mpc+ekf_kin:Same@hybrid")
