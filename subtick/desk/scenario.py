@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from subtick.arm.units import MRAD
 from subtick.arrays import Floats, Records
 from subtick.desk.rig import ARMS, TAPE_DT, Motion, Rig
+from subtick.eval.holds import count_reversals
 from subtick.eval.metrics import acceleration
 from subtick.rms import rms
 
@@ -64,6 +65,4 @@ def roughness(tape: Records) -> float:
 
 def reversals(tape: Records) -> Floats:
     """How often each joint's goal turns round in a second, (5,)."""
-    moves = np.sign(np.diff(tape["goal"], axis=0)).T
-    turns = [np.count_nonzero(np.diff(way[way != 0])) for way in moves]
-    return np.array(turns) / (len(tape) * TAPE_DT)
+    return count_reversals(tape["goal"]) / (len(tape) * TAPE_DT)

@@ -25,6 +25,12 @@ def settled(target: Floats, dt: float) -> Mask:
     return (step - np.maximum.accumulate(step * moved)) * dt >= SETTLED_AFTER_S
 
 
+def count_reversals(goal: Floats) -> Floats:
+    """How often each joint's `goal` (steps, 5) turns round, (5,)."""
+    moves = np.sign(np.diff(goal, axis=0)).T
+    return np.array([np.count_nonzero(np.diff(way[way != 0])) for way in moves], float)
+
+
 def score_holds(counted: Mask, goal: Floats, angle: Floats, torque: Floats, dt: float) -> Holds:
     """From the `counted` steps (steps, arms) of goals, true angles and torques (steps, arms, 5)."""
     holds = Holds(*np.zeros((4, *goal.shape[1:])))
@@ -34,6 +40,5 @@ def score_holds(counted: Mask, goal: Floats, angle: Floats, torque: Floats, dt: 
         holds.torque[arm] = np.abs(torque[steps, arm]).mean(axis=0)
         for hold in np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1):
             holds.wander[arm] = np.maximum(holds.wander[arm], np.ptp(angle[hold, arm], axis=0))
-            moves = np.sign(np.diff(goal[hold, arm], axis=0)).T
-            holds.reversals[arm] += [np.count_nonzero(np.diff(way[way != 0])) for way in moves]
+            holds.reversals[arm] += count_reversals(goal[hold, arm])
     return holds
